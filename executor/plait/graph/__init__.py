@@ -1,0 +1,1 @@
+"""Programs, graphs, types and symbolic dims."""

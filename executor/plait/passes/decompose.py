@@ -1,0 +1,83 @@
+"""Ops that are better seen as a few simpler ones, which later passes can fuse.
+
+A decomposition takes `emit`, the op's inputs and its attributes, and gives the result, or None
+to keep the op. The op's own type rule has already run.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from plait.graph.ir import Value
+from plait.graph.types import FLOAT32, INT64, Array
+
+Emit: TypeAlias = Callable[..., Value]
+
+
+def _scaled(emit: Emit, x: Value, factor: float) -> Value:
+    return x if factor == 1 else emit("Mul", x, Value.of(np.array(factor, x.dtype)))
+
+
+def _gemm(emit: Emit, a: Value, b: Value, c: Value | None = None, **given: Any) -> Value | None:
+    if a.dtype != FLOAT32:
+        return None
+    a = emit("Transpose", a) if given["transA"] else a
+    b = emit("Transpose", b) if given["transB"] else b
+    y = _scaled(emit, emit("MatMul", a, b), given["alpha"])
+    return emit("Add", y, _scaled(emit, c, given["beta"])) if c and given["beta"] else y
+
+
+def _batch_normalization(
+    emit: Emit, x: Value, scale: Value, bias: Value, mean: Value, variance: Value, **given: Any
+) -> Value | None:
+    parameters = (scale, bias, mean, variance)
+    if given["training_mode"] or any(v.dtype != FLOAT32 for v in (x, *parameters)):
+        return None
+    if x.rank < 2 or any(value.rank != 1 for value in parameters):
+        return None
+    per_channel = Value.of(np.array([-1, *[1] * (x.rank - 2)], INT64))
+    epsilon = Value.of(np.array(given["epsilon"], FLOAT32))
+    factor = emit("Div", scale, emit("Sqrt", emit("Add", variance, epsilon)))
+    shift = emit("Sub", bias, emit("Mul", mean, factor))
+    y = emit("Mul", x, emit("Reshape", factor, per_channel))
+    return emit("Add", y, emit("Reshape", shift, per_channel))
+
+
+def _constant_of_shape(emit: Emit, shape: Value, *, value: Array | None) -> Value:
+    filler = np.zeros((), FLOAT32) if value is None else value.reshape(())
+    return emit("Expand", Value.of(filler), shape)
+
+
+def _cast(emit: Emit, x: Value, *, to: object, **_: object) -> Value | None:
+    return x if x.dtype == to else None
+
+
+def _cast_like(emit: Emit, x: Value, like: Value, **given: Any) -> Value:
+    return emit("Cast", x, to=like.dtype, **given)
+
+
+def _global_average_pool(emit: Emit, x: Value) -> Value | None:
+    return emit("ReduceMean", x, Value.of(np.arange(2, x.rank))) if x.rank > 2 else None
+
+
+def _power(emit: Emit, x: Value, exponent: Value) -> Value | None:
+    if exponent.constant is None or exponent.size != 1 or exponent.rank > x.rank:
+        return None
+    if x.dtype != FLOAT32 or exponent.constant.item() not in (1, 2, 3):
+        return None
+    result = x
+    for _ in range(int(exponent.constant.item()) - 1):
+        result = emit("Mul", result, x)
+    return result
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Value | None]] = {
+    "BatchNormalization": _batch_normalization,
+    "Cast": _cast,
+    "CastLike": _cast_like,
+    "ConstantOfShape": _constant_of_shape,
+    "Gemm": _gemm,
+    "GlobalAveragePool": _global_average_pool,
+    "Pow": _power,
+}
