@@ -1,0 +1,45 @@
+"""Turns the bytes of an ONNX file into a program."""
+
+import hashlib
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from plait.errors import ModelError
+from plait.formats.onnx import contrib, ml, upgrades, upgrades_nn  # noqa: F401 (they register)
+from plait.formats.onnx.reader import Reader
+from plait.formats.onnx.tensors import Tensors, tensor_spec
+from plait.graph.program import Program
+
+
+def read_model(
+    content: bytes, digest: str, folder: Path | None
+) -> tuple[Program, tuple[Path, ...]]:
+    """The program, and the external data files that it read."""
+    model = _parsed(content)
+    tensors = Tensors(folder)
+    try:
+        graph = Reader(model, tensors).main_graph()
+        declared = {value.name: value.type for value in model.graph.input}
+        inputs = tuple(tensor_spec(value.name, declared[value.name]) for value in graph.inputs)
+        outputs = tuple(tensor_spec(value.name, value.type) for value in model.graph.output)
+    except (ValueError, IndexError) as error:
+        raise ModelError(str(error)) from error
+    if files := tensors.file_digests:
+        digest = hashlib.sha256("".join([digest, *files.values()]).encode()).hexdigest()
+    return Program(graph, inputs, outputs, "onnx", digest), tuple(files)
+
+
+def _parsed(content: bytes) -> ModelProto:
+    if not content:
+        raise ModelError("it is empty")
+    try:
+        model = ModelProto.FromString(content)
+    except DecodeError as error:
+        raise ModelError("it is not an ONNX model, or it was cut short") from error
+    if not model.graph.output:
+        raise ModelError("it is not an ONNX model, or its graph has no outputs")
+    if model.ir_version >= 3 and not model.opset_import:
+        raise ModelError("it names no opset, so it may have been cut short")
+    return model

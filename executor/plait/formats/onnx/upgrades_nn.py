@@ -1,0 +1,1 @@
+"""Older forms of the neural-network operators."""
