@@ -1,0 +1,1 @@
+"""Plait's HTTP service and the `plait` command."""

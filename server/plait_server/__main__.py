@@ -1,0 +1,3 @@
+from plait_server.cli import main
+
+raise SystemExit(main())

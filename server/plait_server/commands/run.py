@@ -1,0 +1,47 @@
+"""`plait run`."""
+
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import plait
+from plait_server.feed_files import read_feeds
+from plait_server.progress import progress
+from plait_server.protocol.datatypes import TEXT
+from plait_server.protocol.reply import encode
+from plait_server.protocol.request import Request
+from plait_server.protocol.signature import tensors_of
+from plait_server.repository import ServedModel
+from plait_server.settings import RunSettings
+from plait_server.sources import find_source
+
+
+def main(settings: RunSettings, source: str, feeds: Sequence[str]) -> None:
+    if settings.output and settings.output.suffix != ".npz":
+        raise plait.InputError("--output writes a .npz file; for JSON, redirect standard output")
+    model = find_source(source)
+    program = model.load(settings.refresh)
+    values, asked_for = read_feeds(feeds, program)
+    with progress(f"Running {model.name}"):
+        interpreter = plait.Interpreter(program, threads=settings.threads)
+        results = interpreter.run(values, settings.fetch or asked_for or None)
+    if settings.output:
+        _save(results, settings.output)
+    else:
+        print(encode(model.name, ServedModel.version, Request({}), results).json.decode())
+
+
+def _save(results: dict[str, Any], path: Path) -> None:
+    # np.savez takes names as keywords, and so cannot save an output called "file".
+    with zipfile.ZipFile(path, "w") as archive:
+        for result, value in results.items():
+            for name, array in tensors_of(result, value):
+                if array.dtype == TEXT:
+                    array = array.astype(str)
+                elif array.dtype.isbuiltin != 1:  # .npy has no bfloat16 or narrower
+                    array = array.astype(np.float32)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)

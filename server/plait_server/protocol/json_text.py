@@ -1,0 +1,59 @@
+"""JSON as the protocol speaks it: with bare NaN, Infinity and -Infinity."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import orjson
+import pydantic_core
+
+from plait import InputError
+from plait_server.protocol.datatypes import TEXT, Array, dtype_of
+
+_HALVES = (dtype_of("FP16"), dtype_of("BF16"))
+
+# A float32 whose shortest text, read as a double and then narrowed, gives its neighbour.
+_ROUNDS_TWICE = b"7.038531e-26"
+
+
+class NonFinite(float):
+    """A NaN or an infinity that was written as one, unlike a number that overflowed."""
+
+
+def parse(text: bytes) -> Any:
+    """Several times faster than `parse_fully` on standard JSON, which nearly all requests are."""
+    try:
+        return pydantic_core.from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return parse_fully(text)
+
+
+def parse_fully(text: bytes) -> Any:
+    try:
+        return json.loads(text, parse_constant=NonFinite, object_pairs_hook=_unique_members)
+    except ValueError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    except RecursionError:
+        raise InputError("the JSON is nested too deeply") from None
+
+
+def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"{key!r} is given twice")
+    return members
+
+
+def dump_elements(array: Array) -> orjson.Fragment:
+    """A flat JSON list from which every element reads back exactly."""
+    flat = array.ravel()
+    if flat.dtype == TEXT:
+        return orjson.Fragment(orjson.dumps(flat.tolist()))
+    if flat.dtype in _HALVES:
+        flat = flat.astype(np.float32)
+    text = orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)
+    if b"n" in text or _ROUNDS_TWICE in text:  # orjson writes whatever is not finite as null
+        text = pydantic_core.to_json(flat.tolist(), inf_nan_mode="constants")
+    return orjson.Fragment(text)

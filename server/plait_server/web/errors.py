@@ -1,0 +1,37 @@
+"""Every failure becomes a status and `{"error": ...}`."""
+
+import concurrent.futures
+import json
+import logging
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+import plait
+from plait_server.repository import UnknownModelError
+
+CLIENT_LEFT = 499
+
+_STATUSES: tuple[tuple[type[Exception], int], ...] = (
+    (UnknownModelError, 404),
+    (plait.InputError, 400),
+    (plait.DeadlineError, 503),
+    (plait.CancelledError, CLIENT_LEFT),
+    (concurrent.futures.CancelledError, CLIENT_LEFT),
+    (plait.PlaitError, 500),
+)
+
+logger = logging.getLogger("plait.server")
+
+
+def error_response(error: Exception) -> Response:
+    headers = None
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers
+    elif known := next((status for kind, status in _STATUSES if isinstance(error, kind)), None):
+        status, message = known, str(error)
+    else:  # its text may hold paths, so it goes only to the log
+        status, message = 500, "internal error; the server's log has the details"
+    if status == 500:
+        logger.error("a request failed", exc_info=error)
+    return Response(json.dumps({"error": message}), status, headers, "application/json")
