@@ -7,7 +7,15 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from plait.errors import ModelError
-from plait.formats.onnx import contrib, ml, upgrades, upgrades_nn  # noqa: F401 (they register)
+from plait.formats.onnx import (  # noqa: F401 (they register)
+    contrib,
+    contrib_attention,
+    contrib_quantised,
+    ml,
+    ml_trees,
+    upgrades,
+    upgrades_nn,
+)
 from plait.formats.onnx.reader import Reader
 from plait.formats.onnx.tensors import Tensors, tensor_spec
 from plait.graph.program import Program
@@ -23,7 +31,7 @@ def read_model(
         graph = Reader(model, tensors).main_graph()
         declared = {value.name: value.type for value in model.graph.input}
         inputs = tuple(tensor_spec(value.name, declared[value.name]) for value in graph.inputs)
-        outputs = tuple(tensor_spec(value.name, value.type) for value in model.graph.output)
+        outputs = tuple(ml.output_spec(value, model.graph) for value in model.graph.output)
     except (ValueError, IndexError) as error:
         raise ModelError(str(error)) from error
     if files := tensors.file_digests:

@@ -1,0 +1,148 @@
+"""The quantised operators of `com.microsoft`."""
+
+from typing import Any
+
+import numpy as np
+
+from plait.formats.onnx.contrib import CONTRIB
+from plait.formats.onnx.draft import Draft, constant
+from plait.formats.onnx.translation import plus, refuse, translation
+from plait.graph.ir import Value
+from plait.graph.types import FLOAT32, Array
+
+
+@translation(CONTRIB, "MatMulIntegerToFloat")
+def _matmul_integer_to_float(
+    node: Draft,
+    a: Value,
+    b: Value,
+    a_scale: Value,
+    b_scale: Value,
+    a_zero: Value | None = None,
+    b_zero: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    sums = node.emit("Cast", node.emit("MatMulInteger", a, b, a_zero, b_zero), to=FLOAT32)
+    scale = node.emit("Mul", *(node.emit("Cast", s, to=FLOAT32) for s in (a_scale, b_scale)))
+    return plus(node, node.emit("CastLike", node.emit("Mul", sums, scale), a_scale), bias)
+
+
+@translation(CONTRIB, "DynamicQuantizeMatMul")
+def _dynamic_quantize_matmul(
+    node: Draft,
+    x: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    a, a_scale, a_zero = node.emit_many(3, "DynamicQuantizeLinear", x)
+    return _matmul_integer_to_float(node, a, b, a_scale, b_scale, a_zero, b_zero, bias)
+
+
+@translation(CONTRIB, "QGemm")
+def _quantised_gemm(
+    node: Draft,
+    a: Value,
+    a_scale: Value,
+    a_zero: Value,
+    b: Value,
+    b_scale: Value,
+    b_zero: Value,
+    c: Value | None = None,
+    y_scale: Value | None = None,
+    y_zero: Value | None = None,
+    *,
+    alpha: float = 1,
+    **flags: int,
+) -> Value:
+    a = node.emit("Transpose", a) if flags.pop("transA", 0) else a
+    b = node.emit("Transpose", b) if flags.pop("transB", 0) else b
+    sums = plus(node, node.emit("MatMulInteger", a, b, a_zero, b_zero, **flags), c)
+    scale = node.emit("Mul", node.emit("Mul", constant(alpha, FLOAT32), a_scale), b_scale)
+    y = node.emit("Mul", node.emit("Cast", sums, to=FLOAT32), scale)
+    return _quantised(node, y, y_scale, y_zero, a) if y_scale else y
+
+
+def _quantised(node: Draft, y: Value, scale: Value | None, zero: Value | None, x: Value) -> Value:
+    """With no zero point, the codes have the dtype of those of `x`."""
+    return node.emit("QuantizeLinear", y, scale, zero or node.emit("CastLike", constant(0), x))
+
+
+@translation(CONTRIB, "QLinearAdd", "QLinearMul")
+def _qlinear_binary(node: Draft, a: Value, *inputs: Value | None) -> Value:
+    a_scale, a_zero, b, b_scale, b_zero, y_scale, *y_zero = inputs
+    left = node.emit("DequantizeLinear", a, a_scale, a_zero)
+    right = node.emit("DequantizeLinear", b, b_scale, b_zero)
+    y = node.emit(node.op.removeprefix("QLinear"), left, right)
+    return _quantised(node, y, y_scale, y_zero[0] if y_zero else None, a)
+
+
+@translation(
+    CONTRIB, "QLinearAveragePool", "QLinearGlobalAveragePool", "QLinearLeakyRelu", "QLinearSigmoid"
+)
+def _qlinear_unary(
+    node: Draft,
+    x: Value,
+    x_scale: Value,
+    x_zero: Value | None = None,
+    y_scale: Value | None = None,
+    y_zero: Value | None = None,
+    *,
+    channels_last: int = 0,
+    **given: Any,
+) -> Value:
+    refuse(channels_last=channels_last)
+    reals = node.emit("DequantizeLinear", x, x_scale, x_zero)
+    y = node.emit(node.op.removeprefix("QLinear"), reals, **given)
+    return _quantised(node, y, y_scale, y_zero, x)
+
+
+@translation(CONTRIB, "QLinearConcat")
+def _qlinear_concat(node: Draft, y_scale: Value, y_zero: Value, *parts: Value, axis: int) -> Value:
+    reals = [node.emit("DequantizeLinear", *parts[at : at + 3]) for at in range(0, len(parts), 3)]
+    return node.emit("QuantizeLinear", node.emit("Concat", *reals, axis=axis), y_scale, y_zero)
+
+
+def _rows_of(name: str, value: Value, rows: int) -> Array:
+    if value.constant is None:
+        raise ValueError(f"'{name}' must be a constant")
+    return value.constant.reshape(rows, -1)
+
+
+def _unpacked(packed: Array, bits: int, count: int) -> Array:
+    """The first `count` codes of each row. A byte's lowest bits come first."""
+    codes = (packed[..., None] >> np.arange(0, 8, bits, np.uint8)) & ((1 << bits) - 1)
+    return codes.reshape(len(packed), -1)[:, :count]
+
+
+@translation(CONTRIB, "MatMulNBits")
+def _matmul_n_bits(
+    node: Draft,
+    x: Value,
+    b: Value,
+    scales: Value,
+    zero_points: Value | None = None,
+    g_idx: Value | None = None,
+    bias: Value | None = None,
+    *,
+    block_size: int,
+    accuracy_level: int = 0,  # The least accuracy that would do. We keep all of it.
+    bits: int = 4,
+    **extents: int,
+) -> Value:
+    depth, width = extents.pop("K"), extents.pop("N")
+    refuse(g_idx=g_idx, **extents)
+    if bits not in (2, 4, 8):
+        raise ValueError(f"{bits} bits are not supported")
+    codes, steps = (
+        _unpacked(_rows_of("B", b, width), bits, depth),
+        _rows_of("scales", scales, width),
+    )
+    zeros = np.full(steps.shape, 1 << bits - 1, np.uint8)
+    if zero_points:
+        zeros = _rows_of("zero_points", zero_points, width)
+        zeros = _unpacked(zeros, bits, steps.shape[1]) if zeros.dtype == np.uint8 else zeros
+    parts = (Value.of(part.T.copy()) for part in (codes, steps, zeros))
+    weights = node.emit("DequantizeLinear", *parts, axis=0, block_size=block_size)
+    return plus(node, node.emit("MatMul", x, weights), bias)
