@@ -1,6 +1,7 @@
 """The fusions of `com.microsoft`, taken apart again so that our own can be applied."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,15 +54,21 @@ def _rearranged(node: Draft, x: Value, transposed: int, rows_first: int) -> Valu
     if not transposed and not rows_first:
         return x
     source, target = "i...j" if rows_first else "...ij", "...ji" if transposed else "...ij"
-    perm = tuple(map(source.replace("...", "ab").index, target.replace("...", "ab")))
-    # A plain Transpose needs the rank. That of attention heads is the one worth having.
-    return by_rank(
-        node,
-        4,
-        [x],
-        lambda inner, x: inner.emit("Transpose", x, perm=perm),
-        lambda inner, x: inner.emit("Einsum", x, equation=f"{source}->{target}"),
-    )
+
+    def from_rank(inner: Draft, x: Value, batch: str = "") -> Value:
+        """A plain Transpose needs the rank, so the usual ones are tried in turn."""
+        if len(batch) > 2:
+            return inner.emit("Einsum", x, equation=f"{source}->{target}")
+        perm = tuple(map(source.replace("...", batch).index, target.replace("...", batch)))
+        return by_rank(
+            inner,
+            len(perm),
+            [x],
+            lambda branch, x: branch.emit("Transpose", x, perm=perm),
+            partial(from_rank, batch=batch + "abc"[len(batch)]),
+        )
+
+    return from_rank(node, x)
 
 
 @translation(CONTRIB, "FusedMatMul", "TransposeMatMul")

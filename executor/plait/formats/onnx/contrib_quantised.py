@@ -112,7 +112,7 @@ def _rows_of(name: str, value: Value, rows: int) -> Array:
 
 def _unpacked(packed: Array, bits: int, count: int) -> Array:
     """The first `count` codes of each row. A byte's lowest bits come first."""
-    codes = (packed[..., None] >> np.arange(0, 8, bits, np.uint8)) & ((1 << bits) - 1)
+    codes = (packed[..., None] >> np.arange(0, 8, bits, dtype=np.uint8)) & ((1 << bits) - 1)
     return codes.reshape(len(packed), -1)[:, :count]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from plait.formats.onnx.draft import Draft, constant
+from plait.formats.onnx.draft import Draft
 from plait.formats.onnx.ml import ML, as_rows, best_label, both_classes, categories, transformed
 from plait.formats.onnx.translation import translation
 from plait.graph.ir import Value

@@ -12,6 +12,7 @@ from plait.formats.onnx import (  # noqa: F401 (they register)
     contrib_attention,
     contrib_quantised,
     ml,
+    ml_svm,
     ml_trees,
     upgrades,
     upgrades_nn,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
 from plait.formats.onnx.draft import Draft, constant, upgrade
+from plait.formats.onnx.long_tail import find_schema
 from plait.graph.ir import Graph, Value
 from plait.graph.types import FLOAT32
 
@@ -23,6 +24,8 @@ def translation(domain: str, *ops: str) -> Callable[[_T], _T]:
 
         @upgrade(*ops, domain=domain)
         def translate(node: Draft) -> Value | Sequence[Value]:
+            if schema := find_schema(domain, node.op, node.version):
+                refuse(**{name: name not in schema.attributes for name in node.attributes})
             try:
                 bound = signature.bind(node, *node.inputs, **node.attributes)
             except TypeError as error:

@@ -10,8 +10,9 @@ from typing import Any
 from plait.graph import dims
 from plait.graph.ir import Value
 from plait.graph.types import BOOL, Array, Shape, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
 from plait.ops.nn.windows import Require, require_now
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, require_one_dtype
 

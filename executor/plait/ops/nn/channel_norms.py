@@ -8,7 +8,8 @@ from plait.graph.ir import Value
 from plait.graph.types import Array, TensorType
 from plait.ops.nn.layer_norms import mean, standardise
 from plait.ops.nn.pooling import spatial_axes
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axis, same_type
 

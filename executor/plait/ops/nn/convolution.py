@@ -11,7 +11,7 @@ from plait.graph import dims
 from plait.graph.dims import Dim
 from plait.graph.ir import Value
 from plait.graph.types import Array, Shape, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
 from plait.ops.nn.windows import (
     Ints,
     Require,
@@ -23,6 +23,7 @@ from plait.ops.nn.windows import (
     unpadded,
     windows,
 )
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, require_one_dtype
 

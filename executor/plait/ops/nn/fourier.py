@@ -6,8 +6,9 @@ from plait.graph import dims
 from plait.graph.dims import Dim
 from plait.graph.ir import Value
 from plait.graph.types import Array, Shape, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
 from plait.ops.nn.windows import Require, require_now, sweeps, windows
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, constant_ints, normal_axis, with_dim
 

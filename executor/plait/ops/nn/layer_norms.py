@@ -7,7 +7,8 @@ import numpy as np
 
 from plait.graph.ir import Value
 from plait.graph.types import Array, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axis, require_one_dtype
 

@@ -12,7 +12,7 @@ from plait.graph import dims
 from plait.graph.ir import Value
 from plait.graph.types import INT64, Array, Shape, TensorType
 from plait.ops.nn.layer_norms import mean
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
 from plait.ops.nn.windows import (
     Ints,
     Require,
@@ -23,6 +23,7 @@ from plait.ops.nn.windows import (
     transposed_sweeps,
     windows,
 )
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes
 
@@ -92,7 +93,13 @@ def max_pool(
 
 
 def _taps_counted(sweep: Sweep, with_padding: bool) -> Array:
-    """For each position. What overhangs the padding, as `ceil_mode` allows, never counts."""
+    """For each position.
+
+    Engines disagree on taps that `ceil_mode` lets overhang the padding. PyTorch leaves them out,
+    and so do we. It has no dilated average, so there we count them, as ONNX's own tests do.
+    """
+    if with_padding and sweep.dilation > 1:
+        return np.full(int(sweep.count), sweep.taps)
     low, high = (-sweep.before, sweep.extent + sweep.after) if with_padding else (0, sweep.extent)
     places = _places(sweep)
     return ((low <= places) & (places < high)).sum(1)
@@ -187,8 +194,7 @@ def max_unpool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Array:
-    y = xp.zeros(_unpooled_shape(require_now, x.shape, kernel_shape, pads, strides), x.dtype)
+    least = _unpooled_shape(require_now, x.shape, kernel_shape, pads, strides)
+    y = xp.zeros(least if output_shape is None else output_shape.tolist(), x.dtype)
     y.reshape(-1)[indices.ravel()] = x.ravel()
-    if output_shape is None:
-        return y
-    return xp.pad(y, [(0, b - a) for a, b in zip(y.shape, output_shape.tolist(), strict=True)])
+    return y

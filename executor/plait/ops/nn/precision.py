@@ -1,11 +1,6 @@
-"""Narrow floats are storage formats: sums over them are taken in float32."""
+"""Narrow floats are storage formats: ops compute in float32, then round once."""
 
-from plait.graph.types import FLOAT32, Array
-
-
-def widened(x: Array) -> Array:
-    """`x` in float32, if it is stored in fewer bits."""
-    return x.astype(FLOAT32) if x.dtype.itemsize < FLOAT32.itemsize else x
+from plait.graph.types import Array
 
 
 def like(result: Array, x: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from plait.graph import dims
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, Array, DType, Shape, TensorType
-from plait.ops.nn.precision import widened
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axis, with_dim
 
@@ -24,10 +24,10 @@ def encoded(
     if zero_point is not None:
         steps = steps + zero_point.astype(steps.dtype)
     if integral:
-        whole = ml_dtypes.iinfo(dtype)
+        whole = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
         # `fmax` also gives NaN a code.
         return xp.fmin(xp.fmax(steps, whole.min), whole.max).astype(dtype)
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
     return (steps.clip(-largest, largest) if saturate else steps).astype(dtype)
 
 

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 from plait.graph import dims
 from plait.graph.ir import Value
 from plait.graph.types import Array, Shape, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, require_one_dtype
 
@@ -148,7 +149,7 @@ def _unroll(
                 state = [xp.where(live, *pair) for pair in zip(following, state, strict=True)]
                 y[step, way] = xp.where(live, state[0], 0)
         for part, final in zip(states, state, strict=True):
-            part[way] = final
+            part[way] = final if lengths is None else xp.where(lengths[:, None] > 0, final, 0)
     y = y.transpose(2, 0, 1, 3) if layout else y
     return like(y, x), *(like(time_major(part), x) for part in states)
 

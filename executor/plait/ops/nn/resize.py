@@ -1,7 +1,7 @@
 """Resize. Every mode is separable, so axes are resampled one after another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -12,12 +12,13 @@ from plait.graph import dims
 from plait.graph.dims import Dim
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, INT64, Array, Shape, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
 from plait.ops.nn.windows import Ints
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axes
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,
@@ -91,7 +92,7 @@ class _Axis:
 
     def places(self, transformation: str, dtype: type) -> Array:
         """Where each output element lies in the input."""
-        steps = np.arange(self.new).astype(dtype)
+        steps: Array = np.arange(self.new).astype(dtype)
         centred = (steps + 0.5) / self.scale - 0.5
         last = self.old - 1
         match transformation:
@@ -106,7 +107,7 @@ class _Axis:
             case "asymmetric":
                 return steps / self.scale
             case "align_corners":
-                return steps * last / (self.length - 1) if self.new > 1 else steps
+                return steps * last / (self.new - 1) if self.new > 1 else steps
             case "tf_crop_and_resize" if self.new > 1:
                 return self.start * last + steps * (self.end - self.start) * last / (self.new - 1)
             case "tf_crop_and_resize":
@@ -164,14 +165,14 @@ def resize(
         raise ValueError("either scales or sizes must be given")
     axes = _resized_axes(axes, x.ndim, target.size)
     old = [x.shape[index] for index in axes]
-    if target is sizes:
-        new, factors = _fitted(old, target.tolist(), keep_aspect_ratio_policy)
+    if sizes is not None and sizes.size:
+        new, factors = _fitted(old, sizes.tolist(), keep_aspect_ratio_policy)
     else:
         new, factors = [int(extent) for extent in _scaled(old, target)], target
     stretched = target is sizes and keep_aspect_ratio_policy == "stretch"
     cropping = coordinate_transformation_mode == "tf_crop_and_resize"
-    cropped = cropping and roi is not None and roi.size
-    box = np.reshape(roi.tolist(), (2, len(axes))).T.tolist() if roi is not None and cropped else []
+    corners = roi.tolist() if cropping and roi is not None else []
+    box = np.reshape(corners, (2, len(axes))).T.tolist() if corners else []
     if not x.size or 0 in new:
         resized = dict(zip(axes, new, strict=True))
         return xp.zeros([resized.get(index, dim) for index, dim in enumerate(x.shape)], x.dtype)

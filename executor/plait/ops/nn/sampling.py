@@ -9,16 +9,17 @@ import numpy as np
 from plait.graph import dims
 from plait.graph.ir import Value
 from plait.graph.types import INT64, Array, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
 from plait.ops.nn.resize import cubic_weights
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes
 
 _FARTHEST = 2.0**40
 """Coordinates are held to this, so that they convert to integers."""
 
-_MOST_SAMPLES = 1 << 16
-"""Along one side of a region. Boxes are data, and must not decide how much memory is used."""
+_MOST_OVERHANG = 256
+"""How much longer than twice the image a region may be, since its size sets the work."""
 
 
 def _grid_sample_type(shapes: Shapes, x: Value, grid: Value, **_: object) -> TensorType:
@@ -79,7 +80,7 @@ def grid_sample(
     pixels = xp.moveaxis(widened(x), 1, -1)
     y = sum(
         pixels[batch, *(indices for indices, _ in corner)]
-        * math.prod(weights for _, weights in corner)[..., None]
+        * math.prod(weights[..., None] for _, weights in corner)
         for corner in itertools.product(*axes)
     )
     return like(xp.moveaxis(y, -1, 1), x)
@@ -106,7 +107,7 @@ def _bin_taps(
     start: float, length: float, bins: int, samples: int, extent: int
 ) -> tuple[Array, Array]:
     """The elements that each bin blends on one axis, and their weights: [bins, 2 * samples]."""
-    if not abs(length) < (math.inf if samples else _MOST_SAMPLES):
+    if not abs(length) < (math.inf if samples else 2 * extent + _MOST_OVERHANG):
         raise ValueError(f"a region's side of {length} is too long")
     samples = samples or max(math.ceil(length / bins), 0)
     steps = np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples

@@ -5,7 +5,8 @@ from types import ModuleType
 
 from plait.graph.ir import Value
 from plait.graph.types import Array, TensorType
-from plait.ops.nn.precision import like, widened
+from plait.ops.nn.precision import like
+from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axis
 
@@ -37,7 +38,11 @@ def softmax(xp: ModuleType, x: Array, *, axis: int = -1, flatten: bool = False) 
 def log_softmax(xp: ModuleType, x: Array, *, axis: int = -1, flatten: bool = False) -> Array:
     rows, axis = _rows(x, axis, flatten)
     rows = _below_peak(rows, axis)
-    return like(rows - xp.log(xp.exp(rows).sum(axis, keepdims=True)), x).reshape(x.shape)
+    # The peak's own 1 stays out of the sum, where it would round away a tiny remainder.
+    peaks = rows == 0
+    others = xp.where(peaks, 0, xp.exp(rows)).sum(axis, keepdims=True)
+    ties = peaks.sum(axis, rows.dtype, keepdims=True) - 1
+    return like(rows - xp.log1p(others + ties), x).reshape(x.shape)
 
 
 @op("Hardmax", _softmax_type)
