@@ -72,10 +72,13 @@ def text_lines() -> list[Feeds]:
 
 
 def turned_lines() -> list[Feeds]:
-    """Lines of text, every other one upside down."""
-    lines = np.stack([printed(text, 48, 192) for text in _SENTENCES])
-    lines[1::2] = lines[1::2, :, ::-1, ::-1]
-    return [{"x": lines[:1]}, {"x": lines[1:]}, *text_lines()[:1]]
+    """Lines printed over themselves upside down, since a plain one gets exactly 0 or 1."""
+
+    def overprinted(lines: np.ndarray) -> Feeds:
+        share = np.linspace(0.45, 0.55, len(lines), dtype=np.float32).reshape(-1, 1, 1, 1)
+        return {"x": share * lines + (1 - share) * lines[..., ::-1, ::-1]}
+
+    return [overprinted(feeds["x"]) for feeds in text_lines()]
 
 
 def pages() -> list[Feeds]:
