@@ -7,15 +7,14 @@ from plait.graph.dims import FUNCTIONS, Atom, Call, Dim, Expr, Symbol
 
 
 class DimCode:
-    """A function of the symbols' values, under construction. Each dim is computed once."""
+    """A function of the values of `symbols`, under construction. Each dim is computed once."""
 
-    def __init__(self, symbols: Sequence[Symbol]) -> None:
-        self._parameters = [f"s{index}" for index in range(len(symbols))]
-        self._names: dict[Atom | Expr, str] = dict(zip(symbols, self._parameters, strict=True))
+    def __init__(self) -> None:
+        self.symbols: list[Symbol] = []
+        self._names: dict[Atom | Expr, str] = {}
         self._lines: list[str] = []
 
-    def let(self, expression: str) -> str:
-        """A variable that holds `expression`."""
+    def _let(self, expression: str) -> str:
         name = f"t{len(self._lines)}"
         self._lines.append(f"{name} = {expression}")
         return name
@@ -24,7 +23,7 @@ class DimCode:
         if not isinstance(dim, Expr):
             return str(dim)
         if dim not in self._names:
-            self._names[dim] = self.let(dim.spell(self._atom))
+            self._names[dim] = self._let(dim.spell(self._atom))
         return self._names[dim]
 
     def dims(self, dims: Sequence[Dim]) -> str:
@@ -36,12 +35,15 @@ class DimCode:
 
     def returning(self, result: str) -> str:
         """The finished source, for `compile_dim_code`."""
-        header = f"def bind({', '.join(self._parameters)}):"
+        header = f"def bind({', '.join(self._names[symbol] for symbol in self.symbols)}):"
         return "\n    ".join([header, *self._lines, f"return {result}"])
 
     def _atom(self, atom: Atom) -> str:
         if isinstance(atom, Call) and atom not in self._names:
-            self._names[atom] = self.let(atom.function + self.dims(atom.arguments))
+            self._names[atom] = self._let(atom.function + self.dims(atom.arguments))
+        if isinstance(atom, Symbol) and atom not in self._names:
+            self._names[atom] = f"s{len(self.symbols)}"
+            self.symbols.append(atom)
         return self._names[atom]
 
 

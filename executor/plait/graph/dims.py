@@ -14,7 +14,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-Dim: TypeAlias = "int | Expr"
 Bounds: TypeAlias = tuple[float, float]
 Monomial: TypeAlias = "tuple[Atom, ...]"
 
@@ -160,6 +159,9 @@ class Expr:
 
     def __rmod__(self, other: Dim) -> Dim:
         return other - floordiv(other, self) * self
+
+
+Dim: TypeAlias = int | Expr
 
 
 def _terms(dim: Dim) -> Mapping[Monomial, int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import ModuleType
 
 from plait.errors import InputError
-from plait.graph.ir import Graph, Value
+from plait.graph.ir import Graph, Node, Value
 from plait.graph.types import BOOL, INT64, Array, Data, TensorType
 from plait.ops.evaluate import Block
 from plait.ops.registry import op
@@ -132,3 +132,10 @@ def scan(
         _stack(xp, [step[output] for step in steps][:: -1 if backwards else 1], empty, axis)
         for output, (empty, axis, backwards) in enumerate(options)
     )
+
+
+def captured_inputs(node: Node) -> list[Value]:
+    """What a control-flow node hands to its sub-blocks unchanged, as their last inputs."""
+    own = node.attributes.get("carried", 0) + node.attributes.get("num_scan_inputs", 0)
+    own += {"If": 1, "Loop": 2, "Scan": 0}[node.op]
+    return [value for value in node.inputs[own:] if value]

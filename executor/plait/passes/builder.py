@@ -31,6 +31,7 @@ class Builder(Shapes):
         self.nodes: list[Node] = []
         self.guards: dict[Dim, Guard] = {}
         self._counter = counter or itertools.count()
+        self._inputs: set[Value] = set()
         self._unbound: dict[Dim, Symbol] = {}
         self._seen: dict[Hashable, list[Value]] = {}
         self._current = Node("", [], [])
@@ -38,6 +39,7 @@ class Builder(Shapes):
     def add_input(self, name: str, type_: TensorType | None) -> Value:
         """A graph input. It binds those of its symbols that no earlier input has."""
         value = Value(name, type_)
+        self._inputs.add(value)
         bound = {symbol for node in self.nodes for _, symbol in node.attributes["axes"]}
         for symbol in dims.symbols_of(type_.shape if type_ else ()) - bound:
             self._unbound[symbol.dim] = symbol
@@ -76,7 +78,7 @@ class Builder(Shapes):
         if value.constant is not None:
             return [int(element) for element in value.constant.ravel()]
         if value.symbolic is None:
-            feeds = self._feeds_in(value)
+            feeds = (value.name,) if value in self._inputs else ()
             symbols = [Symbol(f"#{next(self._counter)}", feeds, True) for _ in range(value.size)]
             self.nodes.append(Node(BIND, [value], [], {"axes": (), "elements": tuple(symbols)}))
             value.symbolic = _object_array([symbol.dim for symbol in symbols], value.shape)
@@ -93,9 +95,6 @@ class Builder(Shapes):
             return dim if dims.symbols_of([dim]) <= outer else self.fresh()
 
         return [v.type and TensorType(v.dtype, tuple(map(visible, v.shape))) for v in outputs]
-
-    def _feeds_in(self, value: Value) -> tuple[str, ...]:
-        return () if any(value in node.outputs for node in self.nodes) else (value.name,)
 
     def _add(self, node: Node) -> list[Value]:
         node.attributes = OPS[node.op].with_defaults(node.attributes)

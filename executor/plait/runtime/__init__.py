@@ -1,0 +1,1 @@
+"""Builds, plans and runs: everything between a `Program` and its answers."""

@@ -1,0 +1,1 @@
+"""The CPU back end: kernels generated through LLVM, and the driver that runs them."""

@@ -1,0 +1,118 @@
+"""What a kernel sees when it is called: a group of requests, and its own share of their work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from plait.backends.cpu.code import Code
+from plait.backends.cpu.records import Launch, Member
+from plait.backends.cpu.target import Target
+from plait.backends.cpu.values import Int, Lanes, Num, Pointer
+from plait.graph.types import FLOAT32, DType
+from plait.kernels.specs import Address, Argument, Extent, Extents, Operand
+
+
+class Tensor:
+    """A pointer, and a stride for each loop that is still open."""
+
+    def __init__(self, code: Code, pointer: Pointer, strides: Sequence[Int]) -> None:
+        self._code, self.pointer, self.strides = code, pointer, strides
+
+    def at(self, *indices: Int) -> Tensor:
+        """The part at these indices of the leading loops."""
+        steps = (index * stride for index, stride in zip(indices, self.strides, strict=False))
+        return Tensor(self._code, self.pointer + sum(steps), self.strides[len(indices) :])
+
+    def load(self, start: Int, lanes: Lanes) -> Num:
+        """A vector along the first open loop."""
+        return self._code.load(self.at(start).pointer, self.strides[0], lanes)
+
+    def store(self, start: Int, lanes: Lanes, number: Num) -> None:
+        self._code.store(self.at(start).pointer, self.strides[0], lanes, number)
+
+
+class Request:
+    """One request's arguments for this step."""
+
+    def __init__(self, code: Code, member: Pointer, start: Num) -> None:
+        self._code, self._member, self._start = code, member, start
+        self.table = Pointer.at(member[Member.TABLE])
+        self._arguments = self.table + start
+
+    @property
+    def cost(self) -> Num:
+        return self._arguments[0]
+
+    def __getitem__(self, extent: Extent) -> Int:
+        return self._arguments[extent.index] if isinstance(extent, Argument) else int(extent)
+
+    def all(self, extents: Extents) -> list[Int]:
+        return [self[extent] for extent in extents]
+
+    def pointer(self, address: Address | Argument, dtype: DType) -> Pointer:
+        assert isinstance(address, Argument)
+        base = self._member[self._arguments[address.index] + Member.BASES]
+        return Pointer.at(base + self._arguments[address.index + 1], dtype)
+
+    def tensor(self, operand: Operand) -> Tensor:
+        pointer = self.pointer(operand.address, operand.dtype)
+        return Tensor(self._code, pointer, self.all(operand.strides))
+
+    def report_bad_index(self, index: Num, extent: Int) -> None:
+        """Fail this request. Only the first report is kept."""
+        with self._code.when((self._member + Member.STOP).update_shared("xchg", 1) == 0):
+            self._member[Member.FAILED_STEP] = self._start + 1
+            self._member[Member.BAD_INDEX] = index
+            self._member[Member.AXIS_EXTENT] = extent
+
+
+class KernelCode(Code):
+    """The driver calls a kernel once for each of `tiles` tiles, in any order and on any thread."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target, 6)
+        members, self.count, launch, self.tile, self.tiles, scratch = self.parameters
+        self._members, self.launch = Pointer.at(members), Pointer.at(launch)
+        self.scratch = Pointer.at(scratch, FLOAT32)
+
+    def request(self, index: Int) -> Request:
+        return Request(self, Pointer.at(self._members[index]), self.launch[Launch.START])
+
+    @contextmanager
+    def each_request(self) -> Iterator[Request]:
+        """Every request whose result is not empty."""
+        with self.loop(0, self.count) as index:
+            request = self.request(index)
+            with self.when(request.cost != 0):
+                yield request
+
+    def share(self, total: Int) -> tuple[Num, Num]:
+        """This tile's part of `range(total)`."""
+        return self.tile * total // self.tiles, (self.tile + 1) * total // self.tiles
+
+    @contextmanager
+    def each_shared(self, extents: Sequence[Int]) -> Iterator[list[Int]]:
+        """This tile's part of a nest of loops, as their indices."""
+        with self.loop(*self.share(product(extents))) as flat:
+            yield unravel(flat, extents)
+
+
+def product(extents: Sequence[Int]) -> Int:
+    total: Int = 1
+    for extent in extents:
+        total = total * extent
+    return total
+
+
+def unravel(flat: Int, extents: Sequence[Int]) -> list[Int]:
+    """The indices of the `flat`th turn of a nest of loops."""
+    indices: list[Int] = []
+    for extent in reversed(extents[1:]):
+        indices.append(flat % extent)
+        flat = flat // extent
+    return [flat, *reversed(indices)] if extents else []
+
+
+def ceildiv(a: Int, b: Int) -> Int:
+    return (a + b - 1) // b

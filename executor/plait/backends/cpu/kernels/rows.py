@@ -1,0 +1,157 @@
+"""Kernels that fold a row. Their order of summation depends on the row's length alone."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, product, unravel
+from plait.backends.cpu.code import Code
+from plait.backends.cpu.values import Int, Lanes, Num
+from plait.graph.types import FLOAT32, DType
+from plait.kernels import formulas, specs
+
+Source = Callable[[Int, Lanes], Num]
+"""Gives the vector of a row that starts at an index."""
+
+_BLOCK = 1024
+"""Sums restart after this many elements, so that rounding does not pile up in long rows."""
+
+
+def fold_row(
+    k: Code,
+    length: Int,
+    source: Source,
+    combine: Callable[[Num, Num], Num] = operator.add,
+    neutral: float = 0,
+    dtype: DType = FLOAT32,
+) -> Num:
+    def fold_block(first: Int, count: Int) -> Num:
+        block = k.variable(k.vector(neutral, dtype))
+        for start, lanes in k.vectors(count):
+            block.set(combine(block.get(), k.masked(source(first + start, lanes), lanes, neutral)))
+        return block.get()
+
+    if isinstance(length, int) and length <= _BLOCK:
+        return k.across_lanes(fold_block(0, length), combine)
+    total = k.variable(k.vector(neutral, dtype))
+    with k.loop(0, length, _BLOCK) as first:
+        block = fold_block(first, k.min(length - first, _BLOCK))
+        total.set(combine(total.get(), block))
+    return k.across_lanes(total.get(), combine)
+
+
+def row_peak(k: Code, length: Int, source: Source) -> Num:
+    """The greatest element. A NaN is passed over, and spoils the sum that follows instead."""
+    return fold_row(k, length, source, partial(formulas.at_least, k), -math.inf)
+
+
+def exponentiate(k: Code, length: Int, row: Tensor, peak: Num, output: Tensor) -> Num:
+    """Store exp(row - peak), and give its sum."""
+
+    def weights(start: Int, lanes: Lanes) -> Num:
+        weight: Num = formulas.exp_of_negative(k, row.load(start, lanes) - peak)
+        output.store(start, lanes, weight)
+        return weight
+
+    return fold_row(k, length, weights)
+
+
+def softmax(k: KernelCode, spec: specs.Softmax) -> None:
+    with k.each_request() as request:
+        length = request[spec.length]
+        tensors = [request.tensor(operand) for operand in (spec.output, spec.input)]
+        with k.each_shared(request.all(spec.rows)) as index:
+            output, row = (tensor.at(*index) for tensor in tensors)
+            peak = row_peak(k, length, row.load)
+            total = exponentiate(k, length, row, peak, output)
+            correction = k.log(total) if spec.logarithm else 1 / total
+            for start, lanes in k.vectors(length):
+                if spec.logarithm:
+                    output.store(start, lanes, row.load(start, lanes) - peak - correction)
+                else:
+                    output.store(start, lanes, output.load(start, lanes) * correction)
+
+
+def normalise(k: KernelCode, spec: specs.Normalise) -> None:
+    with k.each_request() as request:
+        length = request[spec.length]
+        count = k.number(length).cast(FLOAT32)
+        tensors = [request.tensor(part) for part in (spec.output, spec.input, *spec.weights)]
+        with k.each_shared(request.all(spec.rows)) as index:
+            output, row, scale, *bias = (tensor.at(*index) for tensor in tensors)
+            mean = fold_row(k, length, row.load) / count if spec.centred else 0
+
+            def square(start: Int, lanes: Lanes) -> Num:
+                deviation = row.load(start, lanes) - mean
+                return deviation * deviation
+
+            factor = 1 / k.apply("sqrt", fold_row(k, length, square) / count + spec.epsilon)
+            for start, lanes in k.vectors(length):
+                y = (row.load(start, lanes) - mean) * factor * scale.load(start, lanes)
+                output.store(start, lanes, y + bias[0].load(start, lanes) if bias else y)
+
+
+class _Reduction:
+    """One kind of reduction as three functions: on each element, on pairs, and on the total."""
+
+    def __init__(self, k: Code, kind: str) -> None:
+        self._k, self._kind = k, kind
+        self.neutral = {"Max": -math.inf, "Min": math.inf}.get(kind, 0)
+
+    def prepare(self, x: Num) -> Num:
+        if self._kind in ("SumSquare", "L2"):
+            return x * x
+        return self._k.apply("fabs", x) if self._kind == "L1" else x
+
+    def combine(self, a: Num, b: Num) -> Num:
+        extreme = {"Max": formulas.maximum, "Min": formulas.minimum}.get(self._kind)
+        result: Num = extreme(self._k, a, b) if extreme else a + b
+        return result
+
+    def finish(self, total: Num, count: Int) -> Num:
+        if self._kind == "Mean":
+            return total / self._k.number(count).cast(total.dtype)
+        return self._k.apply("sqrt", total) if self._kind == "L2" else total
+
+
+def reduce(k: KernelCode, spec: specs.Reduce) -> None:
+    """Vectors run along the reduced elements where those are adjacent, else along the results."""
+    reduction = _Reduction(k, spec.kind)
+    dtype = spec.input.dtype
+    with k.each_request() as request:
+        rows, length, reduced = (
+            request.all(spec.rows),
+            request[spec.length],
+            request.all(spec.reduced),
+        )
+        output, source = request.tensor(spec.output), request.tensor(spec.input)
+        count = product(reduced)
+        if spec.input.strides[-1] == 1:
+            with k.each_shared([*rows, length]) as index:
+                total = k.variable(k.number(reduction.neutral, dtype))
+                with k.loop(0, product(reduced[:-1])) as outer:
+                    row = source.at(*index, *unravel(outer, reduced[:-1]))
+
+                    def elements(start: Int, lanes: Lanes) -> Num:
+                        return reduction.prepare(row.load(start, lanes))
+
+                    part = fold_row(
+                        k, reduced[-1], elements, reduction.combine, reduction.neutral, dtype
+                    )
+                    total.set(reduction.combine(total.get(), part))
+                output.at(*index).pointer[0] = reduction.finish(total.get(), count)
+            return
+        with k.each_shared([*rows, ceildiv(length, k.lanes)]) as (*index, vector):
+            start = vector * k.lanes
+            lanes = k.first_lanes(length - start)
+            columns = source.at(*index)
+            total = k.variable(k.vector(reduction.neutral, dtype))
+            with k.loop(0, count, _BLOCK // k.lanes) as first:
+                block = k.variable(k.vector(reduction.neutral, dtype))
+                with k.loop(first, k.min(count, first + _BLOCK // k.lanes)) as flat:
+                    pointer = columns.at(start, *unravel(flat, reduced)).pointer
+                    x = reduction.prepare(k.load(pointer, columns.strides[0], lanes))
+                    block.set(reduction.combine(block.get(), x))
+                total.set(reduction.combine(total.get(), block.get()))
+            output.at(*index).store(start, lanes, reduction.finish(total.get(), count))

@@ -1,0 +1,86 @@
+"""A thread-safe cache that makes each entry once and forgets the least recently used."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class CacheStats:
+    """A miss in memory ends as a `disk_hit`, or as an entry `created` from scratch."""
+
+    hits: int = 0
+    misses: int = 0
+    disk_hits: int = 0
+    created: int = 0
+    evictions: int = 0
+    entries: int = 0
+    bytes: int = 0
+
+
+class MemoryCache(Generic[_T]):
+    """Eviction only drops the cache's reference, so an entry in use stays valid."""
+
+    def __init__(self, max_entries: int, max_bytes: int, size_of: Callable[[_T], int]) -> None:
+        self._max_entries, self._max_bytes, self._size_of = max_entries, max_bytes, size_of
+        self._entries: OrderedDict[Hashable, tuple[_T, int]] = OrderedDict()
+        self._making: dict[Hashable, Future[_T]] = {}
+        self._lock = threading.Lock()
+        self._stats = CacheStats()
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """The entry for `key`. Callers that miss together share one `make`, or its error."""
+        with self._lock:
+            if (entry := self._entries.get(key)) is not None:
+                self._entries.move_to_end(key)
+                self._stats.hits += 1
+                return entry[0]
+            if (pending := self._making.get(key)) is None:
+                self._making[key] = Future()
+                self._stats.misses += 1
+            else:
+                self._stats.hits += 1
+        return self._make(key, make) if pending is None else pending.result()
+
+    def _make(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        try:
+            made = make()
+        except BaseException as error:
+            with self._lock:
+                self._making.pop(key).set_exception(error)
+            raise
+        size = self._size_of(made)
+        with self._lock:
+            self._entries[key] = made, size
+            self._stats.bytes += size
+            while len(self._entries) > 1 and (
+                len(self._entries) > self._max_entries or self._stats.bytes > self._max_bytes
+            ):
+                self._stats.bytes -= self._entries.popitem(last=False)[1][1]
+                self._stats.evictions += 1
+            self._making.pop(key).set_result(made)
+        return made
+
+    def count_origin(self, from_disk: bool) -> None:
+        """Record how a miss was served."""
+        with self._lock:
+            self._stats.disk_hits += from_disk
+            self._stats.created += not from_disk
+
+    def values(self) -> list[_T]:
+        with self._lock:
+            return [entry for entry, _ in self._entries.values()]
+
+    def stats(self) -> CacheStats:
+        with self._lock:
+            return replace(self._stats, entries=len(self._entries))
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._stats.bytes = 0

@@ -1,0 +1,189 @@
+"""Each elementwise op as arithmetic on a few primitives, which every back end renders its own way.
+
+The polynomials are minimax fits; each comment gives the fit's range and greatest error.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, Protocol, TypeAlias
+
+from plait.graph.ir import Node
+from plait.graph.types import FLOAT32, DType
+from plait.ops.fused import Formula, Term
+
+Number: TypeAlias = Any
+"""A back end's value. It has Python's arithmetic, comparison and bitwise operators."""
+
+NATIVE_DTYPES = frozenset(
+    ["bool", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))]
+)
+LOG2_E = math.log2(math.e)
+
+
+class Math(Protocol):
+    """A plain Python number among the arguments takes the type of the others."""
+
+    def where(self, condition: Number, chosen: Number, otherwise: Number) -> Number: ...
+    def fma(self, a: Number, b: Number, c: Number) -> Number: ...
+    def cast(self, x: Number, dtype: DType) -> Number: ...
+    def exp(self, x: Number) -> Number: ...
+    def log(self, x: Number) -> Number: ...
+
+    def exp2_of_negative(self, x: Number) -> Number:
+        """2**x for x in [-127, 0]. It is 0 at -127."""
+
+    def apply(self, function: str, x: Number) -> Number:
+        """One of C's `fabs`, `sqrt`, `floor`, `ceil` and `rint`."""
+
+
+def polynomial(m: Math, x: Number, coefficients: Sequence[float]) -> Number:
+    """The coefficients start with the constant."""
+    return reduce(lambda total, term: m.fma(total, x, term), reversed(coefficients))
+
+
+def at_least(m: Math, x: Number, low: Number) -> Number:
+    """Keeps a NaN in `x`."""
+    return m.where(x < low, low, x)
+
+
+def at_most(m: Math, x: Number, high: Number) -> Number:
+    """Keeps a NaN in `x`."""
+    return m.where(x > high, high, x)
+
+
+def maximum(m: Math, a: Number, b: Number) -> Number:
+    return m.where((a < b) | (b != b), b, a)
+
+
+def minimum(m: Math, a: Number, b: Number) -> Number:
+    return m.where((a > b) | (b != b), b, a)
+
+
+def exp_of_negative(m: Math, x: Number) -> Number:
+    """A cheaper exp for x <= 0 that gives 0 below 1e-38, for weights that are summed with a 1."""
+    return m.exp2_of_negative(at_least(m, x * LOG2_E, -127))
+
+
+_TAIL_END = 6
+# log2 of the normal distribution's tail, on [0, 6]; 1.2e-7 in the tail itself.
+_LOG_TAIL = (
+    *(-1.0, -1.151117, -0.459085628, -0.0529027011),
+    *(0.00766987392, -0.000598418138, -1.49475705e-06, 2.65945645e-06),
+)
+# erf(x) / x in x * x, on [0, 0.5]; 7e-10.
+_ERF = (1.12837917, -0.376126281, 0.112835368, -0.0268441054, 0.00513699642, -0.0006937276)
+# tanh(x) / x in x * x, on [0, 0.25]; 1.4e-8.
+_TANH = (1.0, -0.333331484, 0.133259873, -0.0530529503, 0.0172569901)
+
+
+def _normal_tail(m: Math, x: Number) -> Number:
+    return m.exp2_of_negative(polynomial(m, x, _LOG_TAIL))
+
+
+def _erf(m: Math, x: Number) -> Number:
+    far = 1 - 2 * _normal_tail(m, at_most(m, m.apply("fabs", x) * math.sqrt(2), _TAIL_END))
+    return m.where(x * x < 0.5, x * polynomial(m, x * x, _ERF), m.where(x < 0, -far, far))
+
+
+def _tanh(m: Math, x: Number) -> Number:
+    decay = exp_of_negative(m, m.apply("fabs", x) * -2)
+    far = (1 - decay) / (1 + decay)
+    return m.where(x * x < 0.25, x * polynomial(m, x * x, _TANH), m.where(x < 0, -far, far))
+
+
+def _sigmoid(m: Math, x: Number) -> Number:
+    decay = exp_of_negative(m, -m.apply("fabs", x))
+    return m.where(x < 0, decay, 1) / (1 + decay)
+
+
+def _gelu(m: Math, x: Number, approximate: str) -> Number:
+    if approximate == "tanh":
+        slope = 2 * math.sqrt(2 / math.pi)
+        return x * _sigmoid(m, x * m.fma(x * x, 0.044715 * slope, slope))
+    distance = at_most(m, m.apply("fabs", x), _TAIL_END)
+    return m.fma(-distance, _normal_tail(m, distance), at_least(m, x, 0))
+
+
+def _clip(m: Math, x: Number, low: Number = None, high: Number = None) -> Number:
+    x = x if low is None else at_least(m, x, low)
+    return x if high is None else at_most(m, x, high)
+
+
+def _leaky_relu(m: Math, x: Number, alpha: Number) -> Number:
+    return m.where(x < 0, x * alpha, x)
+
+
+_ON_ANY: dict[str, Callable[..., Number]] = {
+    "Cast": lambda m, x, to, **_: m.cast(x, to),
+    "Where": lambda m, condition, a, b: m.where(condition, a, b),
+    "Equal": lambda m, a, b: a == b,
+    "Not": lambda m, x: ~x,
+    "And": lambda m, a, b: a & b,
+    "Or": lambda m, a, b: a | b,
+    "Xor": lambda m, a, b: a ^ b,
+}
+_ON_NUMBERS: dict[str, Callable[..., Number]] = {
+    "Add": lambda m, a, b: a + b,
+    "Sub": lambda m, a, b: a - b,
+    "Mul": lambda m, a, b: a * b,
+    "Neg": lambda m, x: -x,
+    "Less": lambda m, a, b: a < b,
+    "LessOrEqual": lambda m, a, b: a <= b,
+    "Greater": lambda m, a, b: a > b,
+    "GreaterOrEqual": lambda m, a, b: a >= b,
+    "Sum": lambda m, *parts: reduce(lambda a, b: a + b, parts),
+    "Max": lambda m, *parts: reduce(lambda a, b: maximum(m, a, b), parts),
+    "Min": lambda m, *parts: reduce(lambda a, b: minimum(m, a, b), parts),
+    "Relu": lambda m, x: at_least(m, x, 0),
+    "Clip": _clip,
+    "PRelu": _leaky_relu,
+}
+_ON_FLOATS: dict[str, Callable[..., Number]] = {
+    "Div": lambda m, a, b: a / b,
+    "Reciprocal": lambda m, x: 1 / x,
+    "Abs": lambda m, x: m.apply("fabs", x),
+    "Sqrt": lambda m, x: m.apply("sqrt", x),
+    "Floor": lambda m, x: m.apply("floor", x),
+    "Ceil": lambda m, x: m.apply("ceil", x),
+    "Round": lambda m, x: m.apply("rint", x),
+    "IsNaN": lambda m, x: x != x,
+    "LeakyRelu": _leaky_relu,
+    "HardSigmoid": lambda m, x, alpha, beta: _clip(m, m.fma(x, alpha, beta), 0, 1),
+    "HardSwish": lambda m, x: x * _clip(m, m.fma(x, 1 / 6, 0.5), 0, 1),
+}
+_ON_FLOAT32: dict[str, Callable[..., Number]] = {
+    "Exp": lambda m, x: m.exp(x),
+    "Log": lambda m, x: m.log(x),
+    "Erf": _erf,
+    "Tanh": _tanh,
+    "Sigmoid": _sigmoid,
+    "Gelu": _gelu,
+}
+FORMULAS = _ON_ANY | _ON_NUMBERS | _ON_FLOATS | _ON_FLOAT32
+
+
+def is_native(node: Node) -> bool:
+    """Whether all of the node's values are tensors of types that kernels handle."""
+    values = (*node.operands, *node.outputs)
+    return all(value.type and value.dtype.name in NATIVE_DTYPES for value in values)
+
+
+def has_formula(node: Node) -> bool:
+    if node.op not in FORMULAS or not is_native(node):
+        return False
+    dtype = node.operands[0].dtype
+    if node.op in _ON_ANY:
+        return True
+    if any(value.dtype != dtype for value in node.operands):
+        return False
+    if node.op in _ON_NUMBERS:
+        return dtype.kind != "b"
+    return dtype.kind == "f" if node.op in _ON_FLOATS else dtype == FLOAT32
+
+
+def render(m: Math, formula: Formula, inputs: Sequence[Number]) -> Number:
+    def compute(term: Term, arguments: list[Number]) -> Number:
+        return FORMULAS[term.op](m, *arguments, **dict(term.attributes))
+
+    return formula.apply(inputs, compute)

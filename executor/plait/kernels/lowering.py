@@ -1,0 +1,183 @@
+"""The state of lowering a run of nodes to kernels: where each value lies, and the steps so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from plait.graph import dims
+from plait.graph.dims import Dim
+from plait.graph.ir import Node, Value
+from plait.graph.types import Array, Shape, TensorType
+from plait.kernels import specs
+from plait.kernels.specs import Address, Kernel, Operand
+from plait.kernels.views import Buffer, View, coalesce, estimate
+from plait.ops.fused import Formula
+
+MOVE_COST = 6
+"""Costs count multiply-adds. This is about what reading or writing one element takes."""
+
+
+class Tiling(Protocol):
+    """What lowering needs to know of a back end's kernels."""
+
+    def packed(self, weights: Array) -> Array:
+        """A constant matrix, in the layout that `Dense` reads."""
+
+    def scratch_bytes(self, kernel: Kernel) -> Dim:
+        """The working memory that each thread needs."""
+
+
+@dataclass(frozen=True)
+class Lowered:
+    """One kernel call. Its cost is 0 exactly when it writes nothing.
+
+    The last call for a node tells where the node's first output then lies.
+    """
+
+    kernel: Kernel
+    cost: Dim
+    node: Node
+    result: View | None = None
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one op becomes kernels. A rule that `only_views` moves no data if it can help it."""
+
+    lower: Callable[..., None]
+    accepts: Callable[[Node], bool]
+    only_views: bool
+
+
+RULES: dict[str, Rule] = {}
+
+
+def lowers(
+    *ops: str, when: Callable[[Node], bool] = lambda node: True, only_views: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Register `(lowering, *inputs, **attributes)` for nodes whose values all have native types."""
+
+    def register(lower: Callable[..., None]) -> Callable[..., None]:
+        RULES.update(dict.fromkeys(ops, Rule(lower, when, only_views)))
+        return lower
+
+    return register
+
+
+class Lowering:
+    def __init__(
+        self, tiling: Tiling, readers: Mapping[Value, list[Node | None]], exports: Collection[Value]
+    ) -> None:
+        self.tiling = tiling
+        self.steps: list[Lowered] = []
+        self.node = Node("", [], [])
+        self._readers = readers
+        self._exports = exports
+        self._views: dict[Value, View] = {}
+
+    def lower(self, node: Node) -> None:
+        self.node = node
+        RULES[node.op].lower(self, *node.inputs, **node.attributes)
+        for value in node.outputs:
+            if value in self._exports:
+                self._export(value)
+        if self.steps and self.steps[-1].node is node:
+            self.steps[-1] = replace(self.steps[-1], result=self._views[self.output])
+
+    @property
+    def output(self) -> Value:
+        return self.node.outputs[0]
+
+    def sole_reader(self, value: Value) -> Node | None:
+        readers = self._readers[value]
+        return readers[0] if len(readers) == 1 else None
+
+    def view(self, value: Value) -> View:
+        """Where a value lies. One from outside the segment is a row-major array."""
+        if value not in self._views:
+            buffer = Buffer(value.tensor.nbytes, value)
+            self._views[value] = View.dense(buffer, value.dtype, value.shape)
+        return self._views[value]
+
+    def contiguous_along(self, value: Value, axis: int = -1) -> View:
+        """A view of `value` whose elements are adjacent along `axis`, by a copy if need be."""
+        view = self.view(value)
+        if not view.is_contiguous_along(axis):
+            order = [*(other for other in range(value.rank) if other != axis % value.rank), axis]
+            self._views[value] = view = self.copied(view, order)
+        return view
+
+    def alias(self, view: View, output: int = 0) -> None:
+        """The node's output is an existing view."""
+        self._views[self.node.outputs[output]] = view
+
+    def reshaped(self, view: View, shape: Shape) -> View:
+        result = view.reshaped(shape) or self.copied(view).reshaped(shape)
+        assert result is not None
+        return result
+
+    def order_like(self, values: Sequence[Value]) -> Sequence[int]:
+        """The layout of the largest of `values`, which a result can keep to save a transpose."""
+        candidates = [value for value in values if value.rank == self.output.rank]
+        if not candidates:
+            return ()
+        view = self.view(max(candidates, key=lambda value: estimate(value.size)))
+        return () if view.is_row_major or 0 in view.strides else view.order
+
+    def result(self, order: Sequence[int] = ()) -> View:
+        """New memory for the node's output, with its axes in `order` if that is ours to choose."""
+        view = _allocate(self.output.tensor, () if self.output in self._exports else order)
+        self.alias(view)
+        return view
+
+    def copied(self, view: View, order: Sequence[int] = ()) -> View:
+        copy = _allocate(TensorType(view.dtype, view.shape), order)
+        self.map(copy, [view], Formula())
+        return copy
+
+    def map(self, result: View, inputs: Sequence[View], formula: Formula) -> None:
+        """Apply a formula, walking the result in the order of its memory."""
+        views = [
+            view.broadcast(result.shape).transposed(result.order) for view in (result, *inputs)
+        ]
+        loops, (output, *operands) = loop_nest(views, len(result.shape), at_least=1)
+        kernel = specs.Map(loops[:-1], output, loops[-1], tuple(operands), formula)
+        self.emit(kernel, result, MOVE_COST * len(views) + 2 * len(formula.terms))
+
+    def emit(self, kernel: Kernel, result: View, cost_per_element: Dim) -> None:
+        cost = dims.product(result.shape) * cost_per_element
+        self.steps.append(Lowered(kernel, cost, self.node))
+
+    def _export(self, value: Value) -> None:
+        """Leave `value` in an array of its own, which outlives the segment."""
+        view = self._views[value]
+        whole = view.is_row_major and view.offset == 0 and view.buffer.nbytes == value.tensor.nbytes
+        if view.buffer.value or not whole:
+            view = self._views[value] = self.copied(view)
+        view.buffer.value = value
+
+
+def _allocate(type_: TensorType, order: Sequence[int]) -> View:
+    return View.dense(Buffer(type_.nbytes), type_.dtype, type_.shape, order)
+
+
+def operand(view: View) -> Operand:
+    return Operand(
+        Address(view.buffer, view.offset * view.dtype.itemsize), view.dtype, view.strides
+    )
+
+
+def loop_nest(views: Sequence[View], outer: int, at_least: int = 0) -> tuple[Shape, list[Operand]]:
+    """Merge the first `outer` axes, which the views share, into the fewest loops.
+
+    Gives those loops' extents, and each view with a stride for each loop and remaining axis.
+    """
+    loops = coalesce(views[0].shape[:outer], [view.strides for view in views])
+    loops += [(1, (1,) * len(views))] * (at_least - len(loops))
+    operands = [
+        operand(replace(view, strides=(*(steps[i] for _, steps in loops), *view.strides[outer:])))
+        for i, view in enumerate(views)
+    ]
+    return tuple(extent for extent, _ in loops), operands

@@ -1,0 +1,84 @@
+"""The ops that fusion makes. Their portable forms are the oracles for the native kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, TypeVar
+
+from plait.graph.types import Array, DType
+from plait.ops.registry import OPS, op
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Term:
+    """One elementwise op. An argument numbers a formula's input or, past those, an earlier term."""
+
+    op: str
+    arguments: tuple[int | None, ...]
+    dtype: DType
+    attributes: tuple[tuple[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class Formula:
+    """Elementwise ops whose result is the last term, or with no terms, the only input.
+
+    Constants are inputs like any other, so formulas that differ in their values share a kernel.
+    """
+
+    inputs: int = 1
+    terms: tuple[Term, ...] = ()
+
+    def apply(self, inputs: Sequence[_T], compute: Callable[[Term, list[_T | None]], _T]) -> _T:
+        values = list(inputs)
+        for term in self.terms:
+            values.append(compute(term, [None if i is None else values[i] for i in term.arguments]))
+        return values[-1]
+
+    def with_first(self, index: int) -> Formula:
+        """The same formula, with input `index` moved in front of the others."""
+
+        def moved(argument: int | None) -> int | None:
+            if argument is None or argument > index:
+                return argument
+            return 0 if argument == index else argument + 1
+
+        terms = (
+            Term(term.op, tuple(map(moved, term.arguments)), term.dtype, term.attributes)
+            for term in self.terms
+        )
+        return Formula(self.inputs, tuple(terms))
+
+    def __str__(self) -> str:
+        calls = (
+            f"{term.op}({', '.join('_' if i is None else f'${i}' for i in term.arguments)})"
+            for term in self.terms
+        )
+        return f"{{{'; '.join(calls)}}}"
+
+
+@op("Elementwise", None)
+def elementwise(xp: ModuleType, *inputs: Array, formula: Formula) -> Array:
+    def compute(term: Term, arguments: list[Array | None]) -> Array:
+        return xp.asarray(OPS[term.op].compute(xp, *arguments, **dict(term.attributes)))
+
+    return formula.apply(inputs, compute)
+
+
+@op("Dense", None)
+def dense(xp: ModuleType, x: Array, weights: Array, *operands: Array, formula: Formula) -> Array:
+    """A product with a constant matrix, then a formula whose first input is that product."""
+    return elementwise(xp, x @ weights, *operands, formula=formula)
+
+
+@op("ScoredAttention", None)
+def scored_attention(
+    xp: ModuleType, queries: Array, keys: Array, values: Array, *operands: Array, formula: Formula
+) -> Array:
+    """Attention with transposed keys. The formula scales, biases and masks the scores."""
+    scores = elementwise(xp, queries @ keys, *operands, formula=formula)
+    return OPS["Softmax"].compute(xp, scores, axis=-1) @ values

@@ -1,0 +1,171 @@
+"""A build that is ready to run in this process, and the plans that bind it to shapes."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from plait.backends.backend import Backend, Launch, LinkedSegment
+from plait.cache.memory import MemoryCache
+from plait.cache.store import store
+from plait.errors import InputError, MemoryLimitError
+from plait.graph.dim_code import compile_dim_code
+from plait.graph.dims import Symbol, evaluate
+from plait.graph.guards import Guard
+from plait.graph.ir import Value
+from plait.graph.types import INT64, Array, shape_text
+from plait.kernels.segment import Segment
+from plait.runtime.binder import Bound, BoundSegment, Numbers
+from plait.runtime.build import Build, HostStep, make_build
+from plait.runtime.entry import Entry, FeedKinds
+from plait.runtime.machine import usable_memory
+
+_PLAN_OVERHEAD_BYTES = 1024
+
+
+class SegmentPlan(NamedTuple):
+    code: LinkedSegment
+    launch: Launch
+    input_shapes: tuple[Numbers, ...]
+    output_shapes: tuple[Numbers, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One stage at one set of shapes. `segments` go by the numbers of their tasks.
+
+    `peak_bytes` is the most that any one task allocates, and `cost` the native multiply-adds.
+    """
+
+    owner: int
+    literals: Mapping[Value, Array]
+    segments: Mapping[int, SegmentPlan]
+    peak_bytes: int
+    cost: int
+
+    @property
+    def nbytes(self) -> int:
+        tables = (segment.launch.table.nbytes for segment in self.segments.values())
+        return _PLAN_OVERHEAD_BYTES * (1 + len(self.segments)) + sum(tables)
+
+
+class Executable:
+    """Immutable, and shared by all interpreters."""
+
+    _serial_numbers = itertools.count()
+
+    def __init__(self, entry: Entry, build: Build, backend: Backend) -> None:
+        self.entry, self.build, self._backend = entry, build, backend
+        self.serial = next(self._serial_numbers)
+        self._binders = [compile_dim_code(stage.binder) for stage in build.stages]
+        self._code: list[dict[int, LinkedSegment]] = []
+        self._linking = threading.Lock()
+        self.positions = {name: position for position, name in enumerate(entry.fetches)}
+        native = {v for work in self.works if isinstance(work, Segment) for v in work.outputs}
+        self.is_fresh = [v in native and build.outputs.count(v) == 1 for v in build.outputs]
+        """Whether each output's array is made for the run, and so can be given away uncopied."""
+
+    @property
+    def works(self) -> list[Segment | HostStep]:
+        return [task.work for stage in self.build.stages for task in stage.tasks]
+
+    def link(self) -> list[dict[int, LinkedSegment]]:
+        """Each stage's segments. Compiled late, so that feeds which fail a guard compile nothing."""
+        with self._linking:
+            self._code = self._code or [
+                {
+                    number: self._backend.link(task.work)
+                    for number, task in enumerate(stage.tasks)
+                    if isinstance(task.work, Segment)
+                }
+                for stage in self.build.stages
+            ]
+            return self._code
+
+    @cached_property
+    def gains_from_groups(self) -> bool:
+        """Members of a group wait for each other, so their work must be known and shared."""
+        return len(self.build.stages) == 1 and all(isinstance(work, Segment) for work in self.works)
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its tables. Weights are mapped, and belong to no one build."""
+        tables = sum(8 * len(work.table) for work in self.works if isinstance(work, Segment))
+        return tables + sum(len(stage.binder) for stage in self.build.stages)
+
+    def plan(self, stage: int, symbols: Mapping[Symbol, int]) -> Plan:
+        numbers = tuple([symbols[symbol] for symbol in self.build.stages[stage].symbols])
+        return PLANS.get((self.serial, stage, numbers), lambda: self._bind(stage, numbers, symbols))
+
+    def _bind(self, number: int, numbers: Numbers, symbols: Mapping[Symbol, int]) -> Plan:
+        stage = self.build.stages[number]
+        try:
+            bound = Bound(*self._binders[number](*numbers))
+            if not all(bound.guards):
+                raise InputError(self._explain(stage.guards[bound.guards.index(0)], symbols))
+            peak = max(bound.task_bytes, default=0)
+            if peak > (limit := usable_memory() // 2):
+                raise MemoryLimitError(
+                    f"these inputs need {peak >> 20} MiB at once; a run may use {limit >> 20} MiB"
+                )
+            segments = [BoundSegment(*segment) for segment in bound.segments]
+            plans = {
+                task: SegmentPlan(code, code.launch(*segment[:3]), *segment[-2:])
+                for (task, code), segment in zip(self.link()[number].items(), segments, strict=True)
+            }
+            literals = {
+                value: np.array(elements, INT64).astype(value.dtype).reshape(value.shape)
+                for value, elements in zip(stage.literals, bound.literals, strict=True)
+            }
+        except OverflowError as error:
+            raise MemoryLimitError(
+                "these inputs lead to a size that does not fit 64 bits"
+            ) from error
+        PLANS.count_origin(from_disk=False)
+        return Plan(self.serial, literals, plans, peak, sum(segment.cost for segment in segments))
+
+    def _explain(self, guard: Guard, symbols: Mapping[Symbol, int]) -> str:
+        involved = {feed for symbol in guard.symbols for feed in symbol.feeds}
+        feeds = [
+            f"'{spec.name}' {shape_text([evaluate(dim, symbols.__getitem__) for dim in value.shape])}"
+            for spec, value in zip(self.entry.feeds, self.build.inputs, strict=True)
+            if spec.name in involved and value.type
+        ]
+        reason = guard.explain(symbols.__getitem__)
+        return f"the model cannot take {', '.join(feeds)}: {reason}" if feeds else reason
+
+
+BUILDS: MemoryCache[Executable] = MemoryCache(256, 256 << 20, lambda executable: executable.nbytes)
+PLANS: MemoryCache[Plan] = MemoryCache(4096, 16 << 20, lambda plan: plan.nbytes)
+
+
+def executable_for(entry: Entry, kinds: FeedKinds, backend: Backend) -> Executable:
+    def make() -> Executable:
+        key = f"build {entry.key} {kinds} {backend.key}"
+        build, from_disk = store().get_or_put(key, lambda: make_build(entry, kinds, backend))
+        BUILDS.count_origin(from_disk)
+        return Executable(entry, build, backend)
+
+    return BUILDS.get((entry.key, kinds, backend.key), make)
+
+
+def prepare(entry: Entry, backend: Backend) -> list[Executable]:
+    """Compile an entry for its declared feeds, and the sub-blocks whose inputs are then known."""
+    if (kinds := entry.declared_kinds()) is None:
+        return []
+    executable = executable_for(entry, kinds, backend)
+    executable.link()
+    prepared = [executable]
+    for work in executable.works:
+        for block in work.blocks.values() if isinstance(work, HostStep) else ():
+            # A branch that was written for other shapes fails only if it is taken.
+            with contextlib.suppress(InputError):
+                prepared += prepare(block, backend)
+    return prepared

@@ -1,0 +1,204 @@
+"""Runs a program. Interpreters are cheap: builds, weights and the work queue are shared."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache, partial
+from typing import get_args
+
+from plait.backends.backend import Backend
+from plait.backends.cpu.backend import CpuBackend
+from plait.backends.cpu.target import Target
+from plait.errors import InputError
+from plait.graph.program import Program
+from plait.graph.types import Data
+from plait.runtime import report
+from plait.runtime.control import Control, Hook, RunTimes, StepEvent
+from plait.runtime.entry import Entry
+from plait.runtime.executable import executable_for, prepare
+from plait.runtime.feeds import as_feed, as_result
+from plait.runtime.machine import usable_cores
+from plait.runtime.profile import Profile, Profiler
+from plait.runtime.requests import Fetch, Outputs, Request, serve_group
+from plait.runtime.run import Run
+from plait.runtime.scheduler import Order, Scheduler
+from plait.runtime.work_queue import WorkQueue
+
+Feeds = Mapping[str, object]
+Names = Sequence[str] | str | None
+
+_MOST_THREADS = 1024
+_places_lock = threading.Lock()
+
+
+@cache
+def _backend(place: str) -> Backend:
+    if place != "cpu":
+        raise InputError(f"there is no place '{place}'; Plait runs on 'cpu'")
+    return CpuBackend(Target.host())
+
+
+@cache
+def _work_queue(place: str, threads: int) -> WorkQueue[Request]:
+    return WorkQueue(threads, serve_group)
+
+
+class Interpreter:
+    """Any number of threads may use one interpreter at once.
+
+    `threads` defaults to the cores that this process may use. `order` overrides the build's
+    choice between one fixed order of steps ("trace") and running independent ones at once
+    ("parallel"). The values named in `keep` are left in `scope` after each run.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        threads: int | None = None,
+        place: str | None = None,
+        *,
+        order: Order = "auto",
+        keep: Iterable[str] = (),
+    ) -> None:
+        if not isinstance(program, Program):
+            raise InputError("an interpreter needs a program, as `plait.load` returns")
+        self.program, self.place = program, place or "cpu"
+        self.threads = usable_cores() if threads is None else threads
+        if not isinstance(self.threads, int) or not 1 <= self.threads <= _MOST_THREADS:
+            raise InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads}")
+        if order not in get_args(Order):
+            raise InputError(f"order must be one of {', '.join(get_args(Order))}, not '{order}'")
+        with _places_lock:
+            backend, self._queue = _backend(self.place), _work_queue(self.place, self.threads)
+        self._scheduler = Scheduler(backend, self.threads, order, self._queue.offer)
+        self._entry = lru_cache(64)(partial(Entry.of, program))
+        self._outputs = tuple(spec.name for spec in program.outputs)
+        self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        self._usage = report.Usage()
+        self._own_state()
+
+    def _own_state(self) -> None:
+        self.scope: Outputs = {}
+        """The kept values of the run that ended last."""
+        self.last_times: RunTimes | None = None
+        """When the run that ended last was submitted, started and ended."""
+        self._hooks: tuple[Hook, ...] = ()
+
+    def clone(self) -> Interpreter:
+        """An interpreter with the same builds, weights and queue, and its own scope and hooks."""
+        twin = copy.copy(self)
+        twin._own_state()
+        return twin
+
+    def prepare(self) -> None:
+        """Build and compile for the declared inputs now, so that no request has to."""
+        for executable in prepare(self._declared_entry(), self._scheduler.backend):
+            self._usage.note_build(executable)
+
+    def run(self, feeds: Feeds, fetch: Names = None, timeout: float | None = None) -> Outputs:
+        """Run on this thread, with help from idle cores. The results are the caller's to keep.
+
+        Any named value can be fed or fetched. Without `fetch`, all declared outputs are.
+        """
+        return self._run_now(self._request(feeds, fetch, timeout, self._hooks))
+
+    def run_many(
+        self, requests: Iterable[Feeds], fetch: Names = None, timeout: float | None = None
+    ) -> list[Outputs]:
+        """Run requests of any shapes in shared passes over the weights. Each gets its lone answer."""
+        pending = [self._request(feeds, fetch, timeout, self._hooks) for feeds in requests]
+        waiting = iter(pending)
+        while pending and pending[-1].outcome is None:
+            serve_group(waiting)
+        return [request.result() for request in pending]
+
+    def submit(
+        self,
+        feeds: Feeds,
+        fetch: Names = None,
+        timeout: float | None = None,
+        *,
+        alone: bool = False,
+    ) -> Fetch:
+        """Run on the shared queue. The feeds must stay unchanged until the fetch is done.
+
+        Requests that wait together run together, unless they are to run `alone`.
+        """
+        request = self._request(feeds, fetch, timeout, self._hooks)
+        request.fetch = Fetch(request.control)
+        self._queue.put(request if alone else (request.entry.key, self._scheduler.order), request)
+        return request.fetch
+
+    def add_hook(
+        self,
+        before: Callable[[StepEvent], object] | None = None,
+        after: Callable[[StepEvent], object] | None = None,
+    ) -> Callable[[], None]:
+        """Call these around every step of later runs. Returns a function that removes them."""
+        hook = Hook(before, after)
+        self._hooks += (hook,)
+
+        def remove() -> None:
+            self._hooks = tuple(other for other in self._hooks if other is not hook)
+
+        return remove
+
+    def profile(self, feeds: Feeds, fetch: Names = None) -> Profile:
+        """Run once, and time each step."""
+        profiler = Profiler()
+        request = self._request(feeds, fetch, None, (profiler.hook,))
+        return profiler.profile(self._run_now(request), request.control.times)
+
+    def describe(self, feeds: Feeds | None = None, fetch: Names = None) -> report.BuildReport:
+        """How these feeds would run, or without any, those that the model declares."""
+        if feeds is not None:
+            request = self._request(feeds, fetch, None, ())
+            run = self._scheduler.start(request.entry, request.feeds, request.control)
+            return report.describe(run.executable, run.plan)
+        entry = self._declared_entry()
+        if (kinds := entry.declared_kinds()) is None:
+            raise InputError("the model leaves an input's dtype or rank open, so feeds are needed")
+        executable = executable_for(entry, kinds, self._scheduler.backend)
+        is_static = not executable.build.stages[0].symbols
+        return report.describe(executable, executable.plan(0, {}) if is_static else None)
+
+    def report(self) -> report.Report:
+        """The builds and runs of this interpreter and its clones."""
+        return self._usage.report(self.place, self.threads)
+
+    def _declared_entry(self) -> Entry:
+        names = tuple(spec.name for spec in self.program.inputs)
+        return self._entry(names, self._outputs + self._keep)
+
+    def _request(
+        self, feeds: Feeds, fetch: Names, timeout: float | None, hooks: Sequence[Hook]
+    ) -> Request:
+        if not isinstance(feeds, Mapping):
+            raise InputError("the feeds must be a mapping from names to arrays")
+        names = (fetch,) if isinstance(fetch, str) else tuple(fetch or self._outputs)
+        entry = self._entry(tuple(feeds), names + self._keep)
+        arrays = [as_feed(spec, feeds.get(spec.name)) for spec in entry.feeds]
+        collect = partial(self._collect, names)
+        return Request(self._scheduler, entry, arrays, Control(timeout, hooks), collect)
+
+    @staticmethod
+    def _run_now(request: Request) -> Outputs:
+        serve_group(iter((request,)))
+        return request.result()
+
+    def _collect(self, names: Sequence[str], run: Run) -> Outputs:
+        self.last_times = run.control.times
+        self._usage.note_run(run)
+        executable, results = run.executable, run.outputs()
+
+        def own(name: str) -> Data:
+            position = executable.positions[name]
+            return (
+                results[position] if executable.is_fresh[position] else as_result(results[position])
+            )
+
+        if self._keep:
+            self.scope = {name: as_result(own(name)) for name in self._keep}
+        return {name: own(name) for name in names}

@@ -1,0 +1,113 @@
+"""Requests from callers, and how those that wait together are run together."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from plait.graph.types import Data
+from plait.runtime.control import Control, RunTimes
+from plait.runtime.entry import Entry
+from plait.runtime.run import Run
+from plait.runtime.scheduler import Scheduler
+
+Outputs = dict[str, Data]
+
+# Past this much work a group gains little more, and only keeps its first members waiting.
+_GROUP_COST = 2_000_000_000
+_GROUP_BYTES = 64 << 20
+_GROUP_SIZE = 64
+
+
+class Fetch(Future[Outputs]):
+    """The outputs of a submitted run. `cancel` stops the run even if it has started.
+
+    A run that is stopped that way ends with `plait.CancelledError`.
+    """
+
+    def __init__(self, control: Control) -> None:
+        super().__init__()
+        self._control = control
+
+    @property
+    def times(self) -> RunTimes:
+        return self._control.times
+
+    def cancel(self) -> bool:
+        if super().cancel():
+            return True
+        self._control.cancel()
+        return False
+
+
+@dataclass(eq=False)
+class Request:
+    """`collect` turns the finished run into its answer. Either that or the error is kept here."""
+
+    scheduler: Scheduler
+    entry: Entry
+    feeds: Sequence[Data]
+    control: Control
+    collect: Callable[[Run], Outputs]
+    fetch: Fetch | None = None
+    outcome: Outputs | Exception | None = None
+
+    def start(self) -> Run | None:
+        if self.fetch and not self.fetch.set_running_or_notify_cancel():
+            return None
+        self.control.times.started = time.perf_counter_ns()
+        try:
+            return self.scheduler.start(self.entry, self.feeds, self.control)
+        except Exception as error:
+            self._settle(error)
+            return None
+
+    def end(self, run: Run) -> None:
+        self.control.times.ended = time.perf_counter_ns()
+        try:
+            outputs = self.collect(run)
+        except Exception as error:
+            self._settle(error)
+        else:
+            self._settle(outputs)
+
+    def result(self) -> Outputs:
+        if isinstance(self.outcome, Exception):
+            raise self.outcome
+        assert self.outcome is not None
+        return self.outcome
+
+    def _settle(self, outcome: Outputs | Exception) -> None:
+        self.control.times.ended = self.control.times.ended or time.perf_counter_ns()
+        if self.fetch is None:
+            self.outcome = outcome
+        elif isinstance(outcome, Exception):
+            self.fetch.set_exception(outcome)
+        else:
+            self.fetch.set_result(outcome)
+
+
+def serve_group(waiting: Iterator[Request]) -> None:
+    """Take requests up to a budget of work and memory, and run those of one build together."""
+    groups: dict[int, list[tuple[Request, Run]]] = {}
+    cost = nbytes = size = 0
+    for request in waiting:
+        if run := request.start():
+            groups.setdefault(run.executable.serial, []).append((request, run))
+            cost, nbytes, size = cost + run.plan.cost, nbytes + run.plan.peak_bytes, size + 1
+            if cost >= _GROUP_COST or nbytes >= _GROUP_BYTES or size >= _GROUP_SIZE:
+                break
+            if not run.executable.gains_from_groups:
+                break
+    for group in groups.values():
+        runs = [run for _, run in group]
+        try:
+            group[0][0].scheduler.finish(runs)
+        except Exception as error:
+            for run in runs:
+                run.fail(error)
+        for request, run in group:
+            request.control.group_size = len(group)
+            request.end(run)

@@ -1,0 +1,76 @@
+"""The queue that all interpreters of a place share. There is no timer: a free worker takes what waits."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from typing import Generic, TypeVar
+
+_Job = TypeVar("_Job")
+
+
+class WorkQueue(Generic[_Job]):
+    """Jobs wait in lanes, which take turns so that a busy model does not starve another.
+
+    A worker calls `serve` with an iterator over one lane's jobs. It takes as many as it likes,
+    and must raise nothing.
+    """
+
+    def __init__(self, threads: int, serve: Callable[[Iterator[_Job]], None]) -> None:
+        self.threads, self._serve = threads, serve
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lanes: OrderedDict[Hashable, deque[_Job]] = OrderedDict()
+        self._offers: deque[Callable[[], None]] = deque(maxlen=self.threads)
+        self._arrived = threading.Condition(threading.Lock())
+        self._workers = self._idle = 0
+
+    def put(self, lane: Hashable, job: _Job) -> None:
+        with self._arrived:
+            self._lanes.setdefault(lane, deque()).append(job)
+            self._wake()
+
+    def offer(self, assist: Callable[[], None]) -> None:
+        """Work that helps a run in progress. It may be done late or never."""
+        with self._arrived:
+            self._offers.append(assist)
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._idle:
+            self._idle -= 1
+            self._arrived.notify()
+        elif self._workers < self.threads:
+            self._workers += 1
+            name = f"plait-worker-{self._workers}"
+            threading.Thread(target=self._work, name=name, daemon=True).start()
+
+    def _work(self) -> None:
+        while True:
+            self._next()()
+
+    def _next(self) -> Callable[[], None]:
+        with self._arrived:
+            while not self._lanes and not self._offers:
+                self._idle += 1
+                self._arrived.wait()
+            if not self._lanes:
+                return self._offers.popleft()
+            lane = next(iter(self._lanes))
+            self._lanes.move_to_end(lane)
+            return partial(self._serve, self._drain(lane))
+
+    def _drain(self, lane: Hashable) -> Iterator[_Job]:
+        while True:
+            with self._arrived:
+                if (jobs := self._lanes.get(lane)) is None:
+                    return
+                job = jobs.popleft()
+                if not jobs:
+                    del self._lanes[lane]
+            yield job
