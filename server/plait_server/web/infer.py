@@ -117,6 +117,7 @@ async def _until_done(fetch: plait.Fetch, receive: Receive) -> None:
         return
     loop = asyncio.get_running_loop()
     done = asyncio.Event()
+    watch: asyncio.Handle | asyncio.Task[None]
     fetch.add_done_callback(lambda _: loop.call_soon_threadsafe(done.set))
 
     async def cancel_on_disconnect() -> None:
@@ -127,9 +128,7 @@ async def _until_done(fetch: plait.Fetch, receive: Receive) -> None:
         nonlocal watch
         watch = loop.create_task(cancel_on_disconnect())
 
-    watch: asyncio.Handle | asyncio.Task[None] = loop.call_later(
-        _WATCH_AFTER_SECONDS, start_watching
-    )
+    watch = loop.call_later(_WATCH_AFTER_SECONDS, start_watching)
     try:
         await done.wait()
     except asyncio.CancelledError:
