@@ -38,8 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if settings.cache_dir:
             plait.set_cache_dir(settings.cache_dir.expanduser())
         import_module(f"plait_server.commands.{name}").main(settings, **arguments)
-    except (plait.PlaitError, OSError) as error:
+    except plait.PlaitError as error:
         return _fail(str(error))
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        return 1
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except KeyboardInterrupt:
         return 130
     return 0

@@ -108,7 +108,7 @@ class HubModel:
                 (errors.GatedRepoError, "it is gated; ask for access and set HF_TOKEN"),
                 (errors.RepositoryNotFoundError, "no such repository (if private, set HF_TOKEN)"),
                 (errors.RevisionNotFoundError, "no such revision"),
-                (errors.LocalEntryNotFoundError, "it is not on disk, and the hub is out of reach"),
+                (errors.LocalEntryNotFoundError, "the hub refused it or is out of reach"),
                 (errors.EntryNotFoundError, "the repository lacks this file or its external data"),
             )
             known = (cause for kind, cause in causes if isinstance(error, kind))

@@ -130,4 +130,4 @@ def _explain(error: ValidationError, document: Any) -> str:
     cause = {"missing": "is missing", "model_type": "should be an object"}.get(
         fault["type"], fault["msg"].removeprefix("Input ").removeprefix("List ")
     )
-    return f"{subject}: {place} {cause}"
+    return f"{subject}: {place} {cause.replace(' after validation', '')}"
