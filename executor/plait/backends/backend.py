@@ -71,7 +71,8 @@ class LinkedSegment(Protocol):
     def launch(self, dynamic: Sequence[int], arena_bytes: int, scratch_bytes: int) -> Launch:
         """`dynamic` holds the values for the segment's `dynamic_positions`."""
 
-    def frame(self, calls: Sequence[Call], threads: int) -> Frame: ...
+    def frame(self, calls: Sequence[Call], threads: int, pooled: bool = True) -> Frame:
+        """A frame that is not `pooled` has memory of its own, and may be kept and run again."""
 
 
 class Backend(Protocol):
@@ -84,5 +85,8 @@ class Backend(Protocol):
 
     @property
     def tiling(self) -> Tiling: ...
+
+    def prepare(self, threads: int) -> None:
+        """Do now whatever a first run on this many threads would have to."""
 
     def link(self, segment: Segment) -> LinkedSegment: ...

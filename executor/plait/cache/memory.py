@@ -66,6 +66,11 @@ class MemoryCache(Generic[_T]):
             self._making.pop(key).set_result(made)
         return made
 
+    def count_hit(self) -> None:
+        """Record the use of an entry by someone who had kept hold of it."""
+        with self._lock:
+            self._stats.hits += 1
+
     def count_origin(self, from_disk: bool) -> None:
         """Record how a miss was served."""
         with self._lock:

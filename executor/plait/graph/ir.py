@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from plait.graph.dims import Dim, UndecidedError
+from plait.graph.dims import Dim, Expr, UndecidedError
 from plait.graph.guards import Guard
 from plait.graph.types import Array, DType, Shape, TensorType
 
@@ -58,6 +58,14 @@ class Value:
     @property
     def size(self) -> Dim:
         return self.tensor.size
+
+    @property
+    def elements(self) -> list[Dim]:
+        """The elements of a small integer tensor, if they are known before a run."""
+        known = self.symbolic if self.constant is None else self.constant
+        if known is None:
+            raise UndecidedError(self)
+        return [element if isinstance(element, Expr) else int(element) for element in known.flat]
 
     def __repr__(self) -> str:
         return f"Value({self.name!r}, {self.type})"

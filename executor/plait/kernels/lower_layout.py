@@ -28,15 +28,11 @@ def expand(lowering: Lowering, x: Value, shape: Value) -> None:
     lowering.alias(lowering.view(x).broadcast(lowering.output.shape))
 
 
-def _elements(value: Value) -> list[Dim]:
-    return constant_ints(value) if value.symbolic is None else list(value.symbolic.ravel())
-
-
 @lowers("Slice", only_views=True)
 def slice_(lowering: Lowering, x: Value, starts: Value, ends: Value, *rest: Value | None) -> None:
     axes, steps = (constant_ints(value) if value else None for value in (*rest, None, None)[:2])
     view = lowering.view(x)
-    windows = slice_windows(x.shape, _elements(starts), _elements(ends), axes, steps)
+    windows = slice_windows(x.shape, starts.elements, ends.elements, axes, steps)
     for axis, window in enumerate(windows):
         view = view.sliced(axis, *window)
     lowering.alias(view)

@@ -75,14 +75,12 @@ class Builder(Shapes):
     def elements(self, value: Value) -> list[Dim]:
         if value.dtype.kind not in "iub" or int(value.size) > _MOST_SYMBOLIC_ELEMENTS:
             raise UndecidedError(value)
-        if value.constant is not None:
-            return [int(element) for element in value.constant.ravel()]
-        if value.symbolic is None:
+        if value.constant is None and value.symbolic is None:
             feeds = (value.name,) if value in self._inputs else ()
             symbols = [Symbol(f"#{next(self._counter)}", feeds, True) for _ in range(value.size)]
             self.nodes.append(Node(BIND, [value], [], {"axes": (), "elements": tuple(symbols)}))
             value.symbolic = _object_array([symbol.dim for symbol in symbols], value.shape)
-        return list(value.symbolic.ravel())
+        return value.elements
 
     def block_types(
         self, block: Graph, inputs: Sequence[TensorType | None]

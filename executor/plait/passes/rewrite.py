@@ -71,7 +71,7 @@ class Rules:
         seen: dict[Value, Op] = {}
 
         def view(node: Node) -> Op:
-            arguments = [value and seen.setdefault(value, Op(value)) for value in node.inputs]
+            arguments = [seen.setdefault(v, Op(v)) if v else None for v in node.inputs]
             if node.op in _COMMUTATIVE:
                 arguments.sort(key=lambda a: a is not None and a.value.constant is not None)
             return Op(node.outputs[0], node.op, arguments, node)
@@ -93,7 +93,7 @@ def _fuse(
     root: Op, replacement: Replacement, readers: dict[Value, set[Node | None]]
 ) -> Node | None:
     """The replacing node, unless a value that it swallows is needed elsewhere."""
-    inputs = [argument and argument.value for argument in replacement.inputs]
+    inputs = [argument.value if argument else None for argument in replacement.inputs]
     covered: dict[Node, None] = {}
     pending = [root]
     while pending:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from plait.graph.dim_code import DimCode
 from plait.graph.dims import Dim, Symbol
 from plait.graph.guards import Guard
@@ -52,7 +50,7 @@ def binder_source(
     fields = [
         code.dims([guard.holds for guard in guards]),
         code.dims(task_bytes),
-        code.tuple_of([code.dims(list(np.ravel(value.symbolic))) for value in literals]),
+        code.tuple_of([code.dims(value.elements) for value in literals]),
         code.tuple_of([bound_segment(segment) for segment in segments]),
     ]
     source = code.returning(code.tuple_of(fields))

@@ -22,6 +22,7 @@ from plait.graph.guards import Guard
 from plait.graph.ir import Value
 from plait.graph.types import INT64, Array, shape_text
 from plait.kernels.segment import Segment
+from plait.kernels.specs import Dense
 from plait.runtime.binder import Bound, BoundSegment, Numbers
 from plait.runtime.build import Build, HostStep, make_build
 from plait.runtime.entry import Entry, FeedKinds
@@ -77,7 +78,7 @@ class Executable:
         return [task.work for stage in self.build.stages for task in stage.tasks]
 
     def link(self) -> list[dict[int, LinkedSegment]]:
-        """Each stage's segments. Compiled late, so that feeds which fail a guard compile nothing."""
+        """Each stage's segments. Compiled late, so that a failed guard compiles nothing."""
         with self._linking:
             self._code = self._code or [
                 {
@@ -92,7 +93,10 @@ class Executable:
     @cached_property
     def gains_from_groups(self) -> bool:
         """Members of a group wait for each other, so their work must be known and shared."""
-        return len(self.build.stages) == 1 and all(isinstance(work, Segment) for work in self.works)
+        steps = (step for work in self.works if isinstance(work, Segment) for step in work.steps)
+        loops = any(isinstance(work, HostStep) and work.blocks for work in self.works)
+        shares_weights = any(isinstance(step.kernel, Dense) for step in steps)
+        return shares_weights and len(self.build.stages) == 1 and not loops
 
     @property
     def nbytes(self) -> int:
@@ -133,12 +137,13 @@ class Executable:
 
     def _explain(self, guard: Guard, symbols: Mapping[Symbol, int]) -> str:
         involved = {feed for symbol in guard.symbols for feed in symbol.feeds}
+        value_of = symbols.__getitem__
         feeds = [
-            f"'{spec.name}' {shape_text([evaluate(dim, symbols.__getitem__) for dim in value.shape])}"
+            f"'{spec.name}' {shape_text([evaluate(dim, value_of) for dim in value.shape])}"
             for spec, value in zip(self.entry.feeds, self.build.inputs, strict=True)
             if spec.name in involved and value.type
         ]
-        reason = guard.explain(symbols.__getitem__)
+        reason = guard.explain(value_of)
         return f"the model cannot take {', '.join(feeds)}: {reason}" if feeds else reason
 
 

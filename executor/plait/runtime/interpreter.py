@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import get_args
 
@@ -24,12 +25,14 @@ from plait.runtime.profile import Profile, Profiler
 from plait.runtime.requests import Fetch, Outputs, Request, serve_group
 from plait.runtime.run import Run
 from plait.runtime.scheduler import Order, Scheduler
+from plait.runtime.shortcuts import Shortcuts, signature
 from plait.runtime.work_queue import WorkQueue
 
 Feeds = Mapping[str, object]
 Names = Sequence[str] | str | None
 
 _MOST_THREADS = 1024
+_SHORTEST_IGNORED_TIMEOUT = 0.001
 _places_lock = threading.Lock()
 
 
@@ -76,6 +79,7 @@ class Interpreter:
         self._entry = lru_cache(64)(partial(Entry.of, program))
         self._outputs = tuple(spec.name for spec in program.outputs)
         self._keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        self._shortcuts = Shortcuts()
         self._usage = report.Usage()
         self._own_state()
 
@@ -94,6 +98,7 @@ class Interpreter:
 
     def prepare(self) -> None:
         """Build and compile for the declared inputs now, so that no request has to."""
+        self._scheduler.backend.prepare(self.threads)
         for executable in prepare(self._declared_entry(), self._scheduler.backend):
             self._usage.note_build(executable)
 
@@ -102,12 +107,31 @@ class Interpreter:
 
         Any named value can be fed or fetched. Without `fetch`, all declared outputs are.
         """
-        return self._run_now(self._request(feeds, fetch, timeout, self._hooks))
+        outputs = self.run_if_cheap(feeds, fetch, timeout)
+        return outputs or self._run_now(self._request(feeds, fetch, timeout, self._hooks))
+
+    def run_if_cheap(
+        self, feeds: Feeds, fetch: Names = None, timeout: float | None = None
+    ) -> Outputs | None:
+        """Like `run`, if feeds like these are known to take only microseconds. Otherwise None.
+
+        For event loops, which must not block but would lose more by a hand-off to a thread.
+        """
+        if self._hooks or self._keep or type(feeds) is not dict:
+            return None
+        if timeout is not None and not timeout >= _SHORTEST_IGNORED_TIMEOUT:
+            return None
+        started = time.perf_counter_ns()
+        outputs = self._shortcuts.run(signature(feeds, self._fetches(fetch)), feeds)
+        if outputs is not None:
+            self.last_times = RunTimes(started, started, time.perf_counter_ns())
+            self._usage.note_run(self.last_times, succeeded=True, group_size=1)
+        return outputs
 
     def run_many(
         self, requests: Iterable[Feeds], fetch: Names = None, timeout: float | None = None
     ) -> list[Outputs]:
-        """Run requests of any shapes in shared passes over the weights. Each gets its lone answer."""
+        """Run requests of any shapes in shared passes over the weights. No answer changes."""
         pending = [self._request(feeds, fetch, timeout, self._hooks) for feeds in requests]
         waiting = iter(pending)
         while pending and pending[-1].outcome is None:
@@ -172,15 +196,18 @@ class Interpreter:
         names = tuple(spec.name for spec in self.program.inputs)
         return self._entry(names, self._outputs + self._keep)
 
+    def _fetches(self, fetch: Names) -> tuple[str, ...]:
+        return (fetch,) if isinstance(fetch, str) else tuple(fetch or self._outputs)
+
     def _request(
         self, feeds: Feeds, fetch: Names, timeout: float | None, hooks: Sequence[Hook]
     ) -> Request:
         if not isinstance(feeds, Mapping):
             raise InputError("the feeds must be a mapping from names to arrays")
-        names = (fetch,) if isinstance(fetch, str) else tuple(fetch or self._outputs)
+        names = self._fetches(fetch)
         entry = self._entry(tuple(feeds), names + self._keep)
         arrays = [as_feed(spec, feeds.get(spec.name)) for spec in entry.feeds]
-        collect = partial(self._collect, names)
+        collect = partial(self._collect, names, signature(feeds, names))
         return Request(self._scheduler, entry, arrays, Control(timeout, hooks), collect)
 
     @staticmethod
@@ -188,10 +215,13 @@ class Interpreter:
         serve_group(iter((request,)))
         return request.result()
 
-    def _collect(self, names: Sequence[str], run: Run) -> Outputs:
+    def _collect(self, names: Sequence[str], key: Hashable | None, run: Run) -> Outputs:
         self.last_times = run.control.times
-        self._usage.note_run(run)
+        self._usage.note_build(run.executable)
+        self._usage.note_run(run.control.times, run.error is None, run.control.group_size)
         executable, results = run.executable, run.outputs()
+        if key is not None:
+            self._shortcuts.learn(key, run, names)
 
         def own(name: str) -> Data:
             position = executable.positions[name]

@@ -89,7 +89,7 @@ def group_nodes(nodes: Sequence[Node], native: set[Node]) -> list[Group]:
 
 
 def _in_order(groups: Sequence[Group]) -> Iterator[Group]:
-    """Each group after those that it reads from, and otherwise as near the file's order as can be."""
+    """Each group after those that it reads from, and otherwise in the file's order."""
     maker = {v: index for index, group in enumerate(groups) for n in group.nodes for v in n.outputs}
     waiting = [
         {maker[value] for node in group.nodes for value in node.operands if value in maker}

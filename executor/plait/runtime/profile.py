@@ -56,7 +56,7 @@ class Profile:
 
     def __str__(self) -> str:
         """The time by op, slowest first."""
-        nanoseconds: Counter[tuple[str, str]] = Counter()
+        nanoseconds: Counter[tuple[str, StepKind]] = Counter()
         counts = Counter((step.op, step.kind) for step in self.steps)
         for step in self.steps:
             nanoseconds[step.op, step.kind] += step.ended - step.started

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from plait.graph.ir import Node, Value
 from plait.kernels.segment import Segment
 from plait.runtime.build import Build
-from plait.runtime.control import StepKind, describe_step
+from plait.runtime.control import RunTimes, StepKind, describe_step
 from plait.runtime.executable import PLANS, Executable, Plan
 from plait.runtime.partition import transitive_reduction
-from plait.runtime.run import Run
 
 
 @dataclass(frozen=True)
@@ -123,17 +122,15 @@ class Usage:
         self._executions = 0.0
 
     def note_build(self, executable: Executable) -> None:
-        with self._lock:
-            self._builds[executable.serial] = executable
+        if executable.serial not in self._builds:
+            with self._lock:
+                self._builds[executable.serial] = executable
 
-    def note_run(self, run: Run) -> None:
-        if run.executable.serial not in self._builds:
-            self.note_build(run.executable)
-        times = run.control.times
+    def note_run(self, times: RunTimes, succeeded: bool, group_size: int) -> None:
         with self._lock:
-            self._succeeded += run.error is None
-            self._failed += run.error is not None
-            self._executions += 1 / run.control.group_size
+            self._succeeded += succeeded
+            self._failed += not succeeded
+            self._executions += 1 / group_size
             self._queue_ns += times.started - times.submitted
             self._last_ns = times.ended - times.started
             self._run_ns += self._last_ns

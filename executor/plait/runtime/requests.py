@@ -35,6 +35,11 @@ class Fetch(Future[Outputs]):
     def times(self) -> RunTimes:
         return self._control.times
 
+    @property
+    def group_size(self) -> int:
+        """How many requests ran together with this one, itself included."""
+        return self._control.group_size
+
     def cancel(self) -> bool:
         if super().cancel():
             return True

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
+from numpy import empty
 
 from plait.backends.backend import Call, Frame
 from plait.errors import InputError, MemoryLimitError
@@ -65,7 +65,7 @@ def run_segment(segment: Segment, number: int, runs: Sequence[Run], threads: int
 def _call(segment: Segment, number: int, run: Run) -> Call:
     _, launch, input_shapes, output_shapes = run.plan.segments[number]
     try:
-        arrays = [np.empty(s, v.dtype) for v, s in zip(segment.outputs, output_shapes, strict=True)]
+        arrays = [empty(s, v.dtype) for v, s in zip(segment.outputs, output_shapes, strict=True)]
     except (MemoryError, ValueError) as error:
         raise MemoryLimitError(f"cannot allocate the results: {error}") from error
     arrays += map(run.read_as_planned, segment.inputs, input_shapes)

@@ -1,4 +1,4 @@
-"""The queue that all interpreters of a place share. There is no timer: a free worker takes what waits."""
+"""The queue that all interpreters of a place share. A free worker takes what waits."""
 
 from __future__ import annotations
 

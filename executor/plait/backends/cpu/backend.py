@@ -10,6 +10,7 @@ from plait.backends.cpu import jit
 from plait.backends.cpu.frame import CpuFrame
 from plait.backends.cpu.kernels import generate
 from plait.backends.cpu.target import Target
+from plait.backends.cpu.team import team_of
 from plait.cache.mapping import address_of
 from plait.graph.types import INT64
 from plait.kernels.formulas import has_formula
@@ -58,8 +59,8 @@ class CpuSegment:
         table[self._dynamic] += np.array(dynamic, INT64)
         return Launch(table, address_of(table), arena_bytes, scratch_bytes)
 
-    def frame(self, calls: Sequence[Call], threads: int) -> CpuFrame:
-        return CpuFrame(self._launches_address, len(self._launches), calls, threads)
+    def frame(self, calls: Sequence[Call], threads: int, pooled: bool = True) -> CpuFrame:
+        return CpuFrame(self._launches_address, len(self._launches), calls, threads, pooled)
 
 
 class CpuBackend:
@@ -68,6 +69,9 @@ class CpuBackend:
     def __init__(self, target: Target) -> None:
         self.tiling = target
         self.key = repr(target)
+
+    def prepare(self, threads: int) -> None:
+        team_of(threads)
 
     def link(self, segment: Segment) -> CpuSegment:
         return CpuSegment(segment, self.tiling)

@@ -21,7 +21,7 @@ ENTRY = "entry"
 _INT32: DType = np.dtype(np.int32)
 # 2**x on [-0.5, 0.5], to a relative error of 9e-8.
 _EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
-# Adding this rounds a float32 to a whole number, and leaves it as a biased exponent in the low bits.
+# Adding this rounds a float32 to a whole number, left in the low bits as a biased exponent.
 _ROUNDER = 1.5 * 2**23 + 127
 
 

@@ -27,18 +27,25 @@ def _take_arena(nbytes: int) -> tuple[Array, int]:
     except IndexError:
         pass
     # The margin spares a run of growing shapes from allocating each time.
-    memory = aligned_bytes(nbytes + nbytes // 4)
+    return _new_arena(nbytes + nbytes // 4)
+
+
+def _new_arena(nbytes: int) -> tuple[Array, int]:
+    memory = aligned_bytes(nbytes)
     return memory, address_of(memory)
 
 
 class CpuFrame:
-    def __init__(self, launches: int, steps: int, calls: Sequence[Call], threads: int) -> None:
+    def __init__(
+        self, launches: int, steps: int, calls: Sequence[Call], threads: int, pooled: bool
+    ) -> None:
         self._calls, self._drive = calls, team_of(threads).drive
         progress_bytes = steps * (threads + 1) * LINE * 8
         scratch_bytes = max(call.launch.scratch_bytes for call in calls)
         scratch_bytes += -scratch_bytes % ALIGNMENT
         shared_bytes = progress_bytes + scratch_bytes * threads
-        self._arena = _take_arena(shared_bytes + sum(call.launch.arena_bytes for call in calls))
+        nbytes = shared_bytes + sum(call.launch.arena_bytes for call in calls)
+        self._arena = _take_arena(nbytes) if pooled else _new_arena(nbytes)
         progress = self._arena[1]
         arena = progress + shared_bytes
         self._members = []

@@ -43,7 +43,7 @@ class Target:
         return 6
 
     def tile_vectors(self, length: object) -> int:
-        """The width of a product's tile, so that its sums and one row of weights fill the registers."""
+        """A tile's width, so that its sums and one row of weights fill the registers."""
         registers = 16 if self.is_x86 and not self.has("avx512f") else 32
         most = (registers - 1) // (self.tile_rows + 1)
         return max(1, min(most, -(-length // self.lanes))) if isinstance(length, int) else most

@@ -15,7 +15,7 @@ _LINE_FLOATS = 16
 
 
 class _RowTable:
-    """For each row of a block, where each operand's row starts and how far its columns lie apart."""
+    """For each row of a block and each operand: the row's address, and its stride."""
 
     def __init__(self, k: KernelCode, spec: specs.Dense) -> None:
         self._k, self._spec = k, spec

@@ -1,0 +1,89 @@
+"""Keeps whole frames ready for runs so small that laying one out would take longer than they do."""
+
+import threading
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+
+from plait.backends.backend import Call
+from plait.graph.types import Array
+from plait.kernels.segment import Segment
+from plait.runtime.executable import PLANS
+from plait.runtime.run import Run
+
+_GREATEST_COST = 1_000_000
+_GREATEST_BYTES = 1 << 18
+_MOST_SHORTCUTS = 64
+
+
+class _Shortcut:
+    """A frame bound to arrays of its own, which feeds are copied into and results out of."""
+
+    def __init__(self, run: Run, segment: Segment, fetches: Sequence[str]) -> None:
+        executable, plan = run.executable, run.plan.segments[0]
+        shapes = (*plan.output_shapes, *plan.input_shapes)
+        values = (*segment.outputs, *segment.inputs)
+        arrays = {v: np.empty(shape, v.dtype) for v, shape in zip(values, shapes, strict=True)}
+        feeds = zip(executable.entry.feeds, executable.build.inputs, strict=True)
+        self._inputs = [(spec.name, arrays[value]) for spec, value in feeds if value in arrays]
+        outputs = executable.build.outputs
+        self._outputs = [(name, arrays[outputs[executable.positions[name]]]) for name in fetches]
+        arrays |= {value: array for value, array in run.plan.literals.items() if value in arrays}
+        self._plan, self._steps = plan, len(segment.steps)
+        self._frame = plan.code.frame([Call(plan.launch, list(arrays.values()), None)], 1, False)
+
+    def run(self, feeds: Mapping[str, object]) -> dict[str, Array] | None:
+        for name, array in self._inputs:
+            array[...] = feeds[name]
+        self._frame.run(0, self._steps)
+        if self._frame.was_stopped(0):
+            return None
+        return {name: array.copy() for name, array in self._outputs}
+
+
+def signature(feeds: Mapping[str, object], fetches: tuple[str, ...]) -> Hashable | None:
+    """Feeds with one signature pass the same checks and find the same plan."""
+    parts: list[Hashable] = [fetches]
+    for name, feed in feeds.items():
+        if type(feed) is not np.ndarray:
+            return None
+        parts += name, feed.dtype, feed.shape
+    return tuple(parts)
+
+
+class Shortcuts:
+    """A shortcut is out of the table while it runs, so no two threads share one."""
+
+    def __init__(self) -> None:
+        self._ready: dict[Hashable, _Shortcut] = {}
+        self._lock = threading.Lock()
+
+    def run(self, key: Hashable, feeds: Mapping[str, object]) -> dict[str, Array] | None:
+        """None if there is no shortcut, or if it fails: the usual way will then say why."""
+        if (shortcut := self._ready.pop(key, None)) is None:
+            return None
+        if (outputs := shortcut.run(feeds)) is not None:
+            self._ready[key] = shortcut
+            PLANS.count_hit()
+        return outputs
+
+    def learn(self, key: Hashable, run: Run, fetches: Sequence[str]) -> None:
+        """Make a shortcut from a run that succeeded, if it is one small native call."""
+        if run.plan.cost > _GREATEST_COST or key in self._ready:
+            return
+        match run.executable.works:
+            case [Segment() as segment] if len(run.executable.build.stages) == 1:
+                shapes = run.plan.segments[0].input_shapes
+                sizes = (
+                    np.prod(s) * v.dtype.itemsize
+                    for v, s in zip(segment.inputs, shapes, strict=True)
+                )
+                fits = run.plan.peak_bytes + sum(sizes) <= _GREATEST_BYTES
+                if fits and set(run.executable.build.outputs) <= set(segment.outputs):
+                    self._add(key, _Shortcut(run, segment, fetches))
+
+    def _add(self, key: Hashable, shortcut: _Shortcut) -> None:
+        with self._lock:
+            self._ready[key] = shortcut
+            for oldest in list(self._ready)[:-_MOST_SHORTCUTS]:
+                self._ready.pop(oldest, None)

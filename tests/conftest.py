@@ -1,0 +1,31 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import plait
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_cache(tmp_path_factory):
+    """Tests never touch the user's own cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ["PLAIT_CACHE_DIR"] = str(folder)
+    plait.set_cache_dir(folder)
+    return folder
+
+
+@pytest.fixture
+def empty_cache(tmp_path, shared_cache):
+    """A cache folder of this test's own, with nothing in memory either."""
+    plait.set_cache_dir(tmp_path / "cache")
+    plait.clear_caches()
+    yield tmp_path / "cache"
+    plait.set_cache_dir(shared_cache)
