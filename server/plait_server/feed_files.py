@@ -11,6 +11,7 @@ import numpy as np
 from plait import InputError, Program
 from plait_server.protocol import elements, json_text, request
 from plait_server.protocol.datatypes import TEXT, Array, DType
+from plait_server.protocol.messages import Request
 from plait_server.protocol.signature import feeds_from, require_declared
 
 
@@ -31,7 +32,7 @@ def read_feeds(texts: Sequence[str], program: Program) -> tuple[dict[str, Any], 
     return feeds_from(tensors, program), fetch
 
 
-def _read(path: Path, name: str, program: Program) -> request.Request:
+def _read(path: Path, name: str, program: Program) -> Request:
     if path.suffix.lower() in (".npy", ".npz"):
         content: Any = _load_arrays(path)
     else:
@@ -42,7 +43,7 @@ def _read(path: Path, name: str, program: Program) -> request.Request:
         raise InputError(f"this file names its own tensors, so leave out '{name}='")
     elif _is_request(content, program):
         return request.from_document(content)
-    return request.Request({key: _convert(key, value, program) for key, value in content.items()})
+    return Request({key: _convert(key, value, program) for key, value in content.items()})
 
 
 def _load_arrays(path: Path) -> Array | dict[str, Array]:

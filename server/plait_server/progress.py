@@ -1,10 +1,15 @@
-"""Signs of life on standard error, while a slow step runs."""
+"""What goes to standard error: the log, and signs of life while a slow step runs."""
 
+import logging
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
 
 @contextmanager

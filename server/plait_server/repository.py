@@ -1,10 +1,11 @@
 """The models that a server answers for."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import plait
-from plait_server.protocol.request import Request
+from plait_server.protocol.messages import Request
 from plait_server.protocol.schemas import ModelMetadata
 from plait_server.protocol.signature import feeds_from, metadata_of, require_declared
 from plait_server.statistics import ModelStatistics
@@ -42,12 +43,30 @@ class ServedModel:
         self._inputs = dict.fromkeys(spec.name for spec in program.inputs)
         self._outputs = dict.fromkeys(spec.name for spec in program.outputs)
 
-    def submit(self, request: Request) -> plait.Fetch:
+    def arguments(self, request: Request) -> tuple[dict[str, Any], list[str] | None]:
+        """The feeds and the fetch list."""
         feeds = feeds_from(request.tensors, self.program)
         if not self._allow_inspect:  # inner values would give the weights away
             require_declared("input", feeds, self._inputs)
             require_declared("output", request.outputs, self._outputs)
-        return self.interpreter.submit(feeds, list(request.outputs) or None, request.timeout)
+        return feeds, list(request.outputs) if request.outputs else None
+
+    def report(self) -> plait.Report:
+        report = self.interpreter.report()
+        if self._allow_inspect:
+            return report
+        builds = [
+            replace(build, steps=tuple(map(self._anonymous, build.steps)))
+            for build in report.builds
+        ]
+        return replace(report, builds=tuple(builds))
+
+    def _anonymous(self, step: plait.StepReport) -> plait.StepReport:
+        outputs = {
+            name if name in self._outputs else f"%{step.index}.{position}": kind
+            for position, (name, kind) in enumerate(step.outputs.items())
+        }
+        return replace(step, sources=(), outputs=outputs)
 
 
 class Repository:

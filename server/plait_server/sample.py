@@ -28,9 +28,8 @@ def _find_by_trial(model: ServedModel) -> dict[str, Any] | None:
     for size in _SIZES_TO_TRY:
         try:
             document = _made_up(model.program, size)
-            trial = request.from_document(document)
-            trial.timeout = _TRIAL_SECONDS
-            model.submit(trial).result()
+            feeds, fetch = model.arguments(request.from_document(document))
+            model.interpreter.submit(feeds, fetch, _TRIAL_SECONDS).result()
         except plait.PlaitError:
             continue
         return document

@@ -26,6 +26,9 @@ class Settings(BaseSettings):
 class ServeSettings(Settings):
     host: str = Field("127.0.0.1", title="ADDRESS", description="the address to listen on")
     port: int = Field(8000, ge=0, le=65535, title="N", description="0 picks a free port")
+    workers: int = Field(
+        1, ge=1, le=256, title="N", description="processes that share the port and the threads"
+    )
     allow_inspect: bool = Field(
         False, description="let clients feed and fetch inner values, and so read the weights"
     )

@@ -4,7 +4,6 @@ import json
 import re
 
 import numpy as np
-import orjson
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,7 +19,7 @@ def read(text, datatype, shape=None):
 
 
 def written(array):
-    return orjson.dumps(json_text.dump_elements(array)).decode()
+    return json_text.dump_elements(array).decode()
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ import plait
 from plait_server.feed_files import read_feeds
 from plait_server.progress import progress
 from plait_server.protocol.datatypes import TEXT
+from plait_server.protocol.messages import Request
 from plait_server.protocol.reply import encode
-from plait_server.protocol.request import Request
 from plait_server.protocol.signature import tensors_of
 from plait_server.repository import ServedModel
 from plait_server.settings import RunSettings

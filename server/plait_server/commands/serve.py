@@ -1,117 +1,46 @@
 """`plait serve`."""
 
-import gc
-import json
-import logging
 import os
-import shlex
 import socket
 from collections.abc import Sequence
-from urllib.parse import quote
 
-import uvicorn
-
-import plait
-from plait_server.commands.signature import signature_lines
-from plait_server.progress import progress
-from plait_server.protocol import json_text, request
-from plait_server.repository import Repository, ServedModel
+from plait_server.progress import start_logging
 from plait_server.settings import ServeSettings
 from plait_server.sources import Source, find_sources
-from plait_server.web.app import create_app
+from plait_server.workers.supervisor import supervise
 
-_LONGEST_INLINE_SAMPLE = 600
-_DRAIN_SECONDS = 20
-# Longer than clients and load balancers keep an idle connection, so that they close it first.
-_KEEP_ALIVE_SECONDS = 75
+_BACKLOG = 2048
 
 
 def main(settings: ServeSettings, sources: Sequence[str]) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    start_logging()
     found = find_sources(sources)
     # The port comes first, so that a busy one is reported before a long download.
     with _listen(settings.host, settings.port) as listener:
-        repository = Repository(_load(source, settings) for source in found)
-        config = uvicorn.Config(
-            create_app(repository, settings.max_body_size),
-            http="httptools",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-        )
-        gc.freeze()  # the graphs live as long as the server, so no collection need walk them
-        print(_welcome(repository, listener), flush=True)
-        uvicorn.Server(config).run([listener])
+        (supervise if settings.workers > 1 else _serve_here)(listener, found, settings)
+
+
+def _serve_here(
+    listener: socket.socket, sources: Sequence[Source], settings: ServeSettings
+) -> None:
+    import uvicorn  # a supervisor is spared the web stack
+
+    from plait_server import service
+    from plait_server.figures import Figures
+
+    repository = service.load(sources, settings)
+    config = service.configure(repository, Figures(repository), settings)
+    print(service.welcome(repository, *listener.getsockname()[:2]), flush=True)
+    uvicorn.Server(config).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         [(*_, address), *_] = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)
-        return socket.create_server(address, family=family)
+        return socket.create_server(address, family=family, backlog=_BACKLOG)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise OSError(
             f"cannot listen on {host}:{port}: {cause}; choose another --port or --host"
         ) from None
-
-
-def _load(source: Source, settings: ServeSettings) -> ServedModel:
-    program = source.load(settings.refresh)
-    try:
-        model = ServedModel(
-            source.name,
-            program,
-            threads=settings.threads,
-            allow_inspect=settings.allow_inspect,
-            sample=_read_sample(source),
-        )
-        with progress(f"Building {source.name}"):
-            model.interpreter.prepare()
-    except plait.PlaitError as error:
-        raise plait.ModelError(f"cannot serve {source.name}: {error}") from error
-    return model
-
-
-def _read_sample(source: Source) -> dict[str, object] | None:
-    if source.sample is None:
-        return None
-    try:
-        document: dict[str, object] = json_text.parse(source.sample.read_bytes())
-        request.from_document(document)
-    except plait.InputError as error:
-        logging.getLogger("plait.server").warning("ignoring %s: %s", source.sample, error)
-        return None
-    return document
-
-
-def _welcome(repository: Repository, listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    everywhere = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-    reach = everywhere.get(host, host)
-    url = f"http://[{reach}]:{port}" if ":" in reach else f"http://{reach}:{port}"
-
-    lines = []
-    for model in repository:
-        lines += [f"Loaded {model.name} ({model.program.format})", *signature_lines(model.program)]
-    return "\n".join(
-        [
-            *lines,
-            f"\nTry it:\n  {_curl_line(next(iter(repository)), url)}\n",
-            f"Listening on {url}" + (" and on every other address" if host in everywhere else ""),
-            f"The API is described at {url}/docs. Ctrl+C stops the server.",
-        ]
-    )
-
-
-def _curl_line(model: ServedModel, url: str) -> str:
-    route = f"{url}/v2/models/{quote(model.name)}"
-    infer, sample = shlex.quote(f"{route}/infer"), shlex.quote(f"{route}/sample")
-    body = json.dumps(model.sample, separators=(",", ":"))
-    if model.sample and len(body) <= _LONGEST_INLINE_SAMPLE:
-        return f"curl {infer} -d {shlex.quote(body)}"
-    return f"curl -s {sample} | curl {infer} -d @-"

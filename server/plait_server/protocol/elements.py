@@ -21,20 +21,36 @@ _NUMBERS = frozenset({int, float, NonFinite})
 _CONTAINERS: dict[type, str] = {list: "a list", dict: "an object"}
 _EXACT_DOUBLES = 2**53
 
+RAGGED = "the rows of data differ in length"
+TOO_DEEP = f"data is nested more than {MAX_RANK} deep"
+
+
+class ElementError(InputError):
+    def __init__(self, index: int, fault: str) -> None:
+        super().__init__(f"element {index} {fault}")
+        self.index, self.fault = index, fault
+
 
 def to_array(data: Any, dtype: DType, shape: Sequence[int] | None = None) -> Array:
     """`data` is flat or nested. With no `shape`, its nesting gives one."""
     values, nesting = _flatten(data)
     if shape is None:
         shape = nesting
-    elif len(values) != math.prod(shape):
-        raise InputError(
-            f"shape {list(shape)} needs {math.prod(shape)} elements, but data has {len(values)}"
-        )
-    elif len(nesting) > 1 and values and not _splits(nesting) <= _splits(shape):
-        raise InputError(f"data is nested as {nesting}, which does not fit shape {list(shape)}")
-    convert = _text if dtype == TEXT else _CONVERTERS.get(dtype.kind, _floats)
+    require_fit(len(values), nesting, shape)
     return reshape(convert(values, dtype), shape)
+
+
+def require_fit(count: int, nesting: list[int], shape: Sequence[int]) -> None:
+    if count != math.prod(shape):
+        raise InputError(
+            f"shape {list(shape)} needs {math.prod(shape)} elements, but data has {count}"
+        )
+    if len(nesting) > 1 and count and not _splits(nesting) <= _splits(shape):
+        raise InputError(f"data is nested as {nesting}, which does not fit shape {list(shape)}")
+
+
+def convert(values: list[Any], dtype: DType) -> Array:
+    return (_text if dtype == TEXT else _CONVERTERS.get(dtype.kind, _floats))(values, dtype)
 
 
 def reshape(flat: Array, shape: Sequence[int]) -> Array:
@@ -50,9 +66,9 @@ def _flatten(data: Any) -> tuple[list[Any], list[int]]:
     values, nesting = data, [len(data)]
     while values and type(values[0]) is list:
         if set(map(type, values)) != {list} or len(set(map(len, values))) > 1:
-            raise InputError("the rows of data differ in length")
+            raise InputError(RAGGED)
         if len(nesting) == MAX_RANK:
-            raise InputError(f"data is nested more than {MAX_RANK} deep")
+            raise InputError(TOO_DEEP)
         nesting.append(len(values[0]))
         values = list(chain.from_iterable(values))
     return values, nesting
@@ -67,9 +83,9 @@ def _bad_element(values: list[Any], is_good: Callable[[Any], bool], cause: str) 
     index = next(index for index, value in enumerate(values) if not is_good(value))
     value = values[index]
     if type(value) is float and math.isinf(value):
-        return InputError(f"element {index} overflows")
+        return ElementError(index, "overflows")
     shown = _CONTAINERS.get(type(value)) or json.dumps(value, default=str)
-    return InputError(f"element {index} is {shown:.40}, which {cause}")
+    return ElementError(index, f"is {shown:.40}, which {cause}")
 
 
 def _types_among(values: list[Any], allowed: frozenset[type], cause: str) -> set[type]:

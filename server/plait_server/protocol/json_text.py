@@ -11,7 +11,11 @@ import pydantic_core
 from plait import InputError
 from plait_server.protocol.datatypes import TEXT, Array, dtype_of
 
-_HALVES = (dtype_of("FP16"), dtype_of("BF16"))
+_NOT_FOR_ORJSON = frozenset({TEXT, dtype_of("FP16"), dtype_of("BF16")})
+# A writer holds the GIL until it ends, so a long array is written in pieces.
+_PIECE_ELEMENTS = 8 * 1024
+# orjson writes whatever is not finite as null.
+_NULL = ord("n")
 
 # A float32 whose shortest text, read as a double and then narrowed, gives its neighbour.
 _ROUNDS_TWICE = b"7.038531e-26"
@@ -46,14 +50,20 @@ def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def dump_elements(array: Array) -> orjson.Fragment:
+def dump_elements(array: Array) -> bytes:
     """A flat JSON list from which every element reads back exactly."""
     flat = array.ravel()
-    if flat.dtype == TEXT:
-        return orjson.Fragment(orjson.dumps(flat.tolist()))
-    if flat.dtype in _HALVES:
+    if len(flat) > _PIECE_ELEMENTS:
+        pieces = [
+            dump_elements(flat[start : start + _PIECE_ELEMENTS])
+            for start in range(0, len(flat), _PIECE_ELEMENTS)
+        ]
+        return b",".join([pieces[0][:-1], *(piece[1:-1] for piece in pieces[1:-1]), pieces[-1][1:]])
+    if flat.dtype in _NOT_FOR_ORJSON:
+        if flat.dtype == TEXT:
+            return orjson.dumps(flat.tolist())
         flat = flat.astype(np.float32)
     text = orjson.dumps(flat, option=orjson.OPT_SERIALIZE_NUMPY)
-    if b"n" in text or _ROUNDS_TWICE in text:  # orjson writes whatever is not finite as null
-        text = pydantic_core.to_json(flat.tolist(), inf_nan_mode="constants")
-    return orjson.Fragment(text)
+    if _NULL in text or text.find(_ROUNDS_TWICE) >= 0:
+        return pydantic_core.to_json(flat.tolist(), inf_nan_mode="constants")
+    return text

@@ -1,38 +1,47 @@
 """Results become the body of an infer reply."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import orjson
 
 from plait_server.protocol import binary, json_text
-from plait_server.protocol.datatypes import datatype_of
-from plait_server.protocol.request import Request
+from plait_server.protocol.datatypes import TEXT, DType, datatype_of
+from plait_server.protocol.messages import Reply, Request
 from plait_server.protocol.signature import tensors_of
 
 
-@dataclass(slots=True)
-class Reply:
-    """The JSON, and the binary tensors that follow it as views of the results."""
-
-    json: bytes
-    blobs: list[bytes | memoryview]
+class TooLongError(Exception):
+    """More elements would have to be written one by one than the caller allowed."""
 
 
-def encode(model: str, version: str, request: Request, results: dict[str, Any]) -> Reply:
-    outputs, blobs = [], []
+def encode(
+    model: str, version: str, request: Request, results: dict[str, Any], allowed: int = 2**63
+) -> Reply:
+    parts, blobs, comma = [_opening(model, version)], [], b""
     for result, value in results.items():
         as_bytes = request.outputs.get(result, request.binary_by_default)
         for name, array in tensors_of(result, value):
-            datatype = datatype_of(name, array.dtype)
-            output: dict[str, Any] = {"name": name, "datatype": datatype, "shape": array.shape}
+            if (not as_bytes or array.dtype == TEXT) and (allowed := allowed - array.size) < 0:
+                raise TooLongError
+            heading = _heading(name, array.dtype, array.shape)
             if as_bytes:
                 blobs.append(binary.to_bytes(array))
-                output["parameters"] = {"binary_data_size": len(blobs[-1])}
+                size = b'"parameters":{"binary_data_size":%d}}' % len(blobs[-1])
+                parts += comma, heading, size
             else:
-                output["data"] = json_text.dump_elements(array)
-            outputs.append(output)
-    message = {"model_name": model, "model_version": version, "outputs": outputs}
-    if request.id:
-        message["id"] = request.id
-    return Reply(orjson.dumps(message), blobs)
+                parts += comma, heading, b'"data":', json_text.dump_elements(array), b"}"
+            comma = b","
+    parts.append(b'],"id":%b}' % orjson.dumps(request.id) if request.id else b"]}")
+    return Reply(b"".join(parts), blobs)
+
+
+@lru_cache(1024)
+def _opening(model: str, version: str) -> bytes:
+    return orjson.dumps({"model_name": model, "model_version": version})[:-1] + b',"outputs":['
+
+
+@lru_cache(4096)
+def _heading(name: str, dtype: DType, shape: tuple[int, ...]) -> bytes:
+    members = {"name": name, "datatype": datatype_of(name, dtype), "shape": shape}
+    return orjson.dumps(members)[:-1] + b","

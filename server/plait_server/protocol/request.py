@@ -2,42 +2,35 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from plait import InputError, TensorSpec
-from plait_server.protocol import binary, elements, json_text
+from plait_server.protocol import binary, elements, json_text, long_data, plain
 from plait_server.protocol.datatypes import TEXT, Array, dtype_of
+from plait_server.protocol.messages import Request
 from plait_server.protocol.schemas import InferRequest, RequestInput, RequestParameters
 
 _NO_BYTES = memoryview(b"")
 _DEFAULTS = RequestParameters()
 
 
-@dataclass(slots=True)
-class Request:
-    """`outputs` says, for each one asked for, whether it goes back as bytes. Empty means all."""
-
-    tensors: dict[str, Array]
-    outputs: dict[str, bool] = field(default_factory=dict)
-    binary_by_default: bool = False
-    id: str | None = None
-    timeout: float | None = None
-
-
 def decode(body: bytes, json_length: int | None, inputs: Sequence[TensorSpec]) -> Request:
     """`json_length` is where binary tensors start, if the client said so."""
     if json_length is None:
-        return from_document(json_text.parse(body))
-    if json_length == 0:
+        text, blobs = body, _NO_BYTES
+    elif json_length == 0:
         return _from_raw_tensor(body, inputs)
-    if json_length > len(body):
+    elif json_length > len(body):
         raise InputError(
             f"Inference-Header-Content-Length is {json_length}, but the body has {len(body)} bytes"
         )
-    return from_document(json_text.parse(body[:json_length]), memoryview(body)[json_length:])
+    else:
+        text, blobs = body[:json_length], memoryview(body)[json_length:]
+    if len(text) > 2 * long_data.PIECE_BYTES:
+        return from_document(long_data.parse(text), blobs)
+    return plain.decode(text, blobs) or from_document(json_text.parse(text), blobs)
 
 
 def from_document(document: Any, blobs: memoryview = _NO_BYTES) -> Request:
@@ -65,7 +58,9 @@ def _tensors(inputs: list[RequestInput], blobs: memoryview) -> dict[str, Array]:
             dtype = dtype_of(tensor.datatype)
             if (size is None) == (tensor.data is None):
                 raise InputError("give exactly one of data and parameters.binary_data_size")
-            if size is None:
+            if isinstance(tensor.data, long_data.LongData):
+                tensors[tensor.name] = tensor.data.to_array(dtype, tensor.shape)
+            elif size is None:
                 tensors[tensor.name] = elements.to_array(tensor.data, dtype, tensor.shape)
             elif size > len(blobs):
                 raise InputError(f"binary_data_size is {size}, but {len(blobs)} bytes are left")

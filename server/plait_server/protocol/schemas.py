@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 from plait_server.protocol.datatypes import DTYPES
 
 MAX_RANK = 32
+MAX_ID_LENGTH = 1024
 
 Datatype = Annotated[str, Field(json_schema_extra={"enum": list(DTYPES)})]
 Shape = Annotated[list[NonNegativeInt], Field(max_length=MAX_RANK)]
@@ -58,7 +59,9 @@ class RequestParameters(BaseModel):
 class InferRequest(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    id: str | None = Field(default=None, max_length=1024, description="Echoed in the reply.")
+    id: str | None = Field(
+        default=None, max_length=MAX_ID_LENGTH, description="Echoed in the reply."
+    )
     inputs: list[RequestInput]
     outputs: list[RequestOutput] | None = Field(
         default=None, description="By default, all of them."

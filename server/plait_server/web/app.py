@@ -10,6 +10,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 import plait
+from plait_server.figures import Figures
 from plait_server.repository import Repository
 from plait_server.web.errors import error_response
 from plait_server.web.infer import InferRoute
@@ -17,7 +18,7 @@ from plait_server.web.openapi import describe
 from plait_server.web.routes import MODEL_PATHS, model_routes, server_routes
 
 
-def create_app(repository: Repository, max_body_size: int) -> ASGIApp:
+def create_app(repository: Repository, figures: Figures, max_body_size: int) -> ASGIApp:
     api = FastAPIOffline(
         title="Plait",
         summary="The Open Inference Protocol (V2), with binary tensors.",
@@ -26,6 +27,7 @@ def create_app(repository: Repository, max_body_size: int) -> ASGIApp:
         exception_handlers=dict.fromkeys((HTTPException, plait.PlaitError, Exception), _on_error),
     )
     api.state.repository = repository
+    api.state.figures = figures
     api.include_router(server_routes)
     for path in MODEL_PATHS:
         api.include_router(model_routes, prefix=path)

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 import plait
 from plait_server.repository import UnknownModelError
+from plait_server.workers.channel import WorkerError
 
 CLIENT_LEFT = 499
 
@@ -16,6 +17,7 @@ _STATUSES: tuple[tuple[type[Exception], int], ...] = (
     (UnknownModelError, 404),
     (plait.InputError, 400),
     (plait.DeadlineError, 503),
+    (WorkerError, 503),
     (plait.CancelledError, CLIENT_LEFT),
     (concurrent.futures.CancelledError, CLIENT_LEFT),
     (plait.PlaitError, 500),

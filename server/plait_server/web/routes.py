@@ -1,5 +1,7 @@
 """Every route but infer."""
 
+import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Annotated, Any
@@ -8,6 +10,8 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 import plait
+from plait_server.figures import Figures
+from plait_server.protocol.model_stats import StatsReply, model_stats
 from plait_server.protocol.schemas import Error, IndexEntry, ModelMetadata, ServerMetadata
 from plait_server.repository import Repository, ServedModel
 from plait_server.sample import sample_request
@@ -29,7 +33,13 @@ async def _repository(request: Request) -> Repository:
     return repository
 
 
+async def _figures(request: Request) -> Figures:
+    figures: Figures = request.app.state.figures
+    return figures
+
+
 Models = Annotated[Repository, Depends(_repository)]
+AllWorkers = Annotated[Figures, Depends(_figures)]
 
 
 async def _model(request: Request, models: Models) -> ServedModel:
@@ -61,7 +71,9 @@ async def ready() -> dict[str, bool]:
 @server_routes.get("/v2")
 async def server_metadata() -> ServerMetadata:
     return ServerMetadata(
-        name="plait", version=metadata.version("plait"), extensions=["binary_tensor_data"]
+        name="plait",
+        version=metadata.version("plait"),
+        extensions=["binary_tensor_data", "statistics"],
     )
 
 
@@ -71,11 +83,28 @@ async def repository_index(models: Models) -> list[IndexEntry]:
 
 
 @server_routes.get("/metrics", response_class=Response)
-async def metrics(models: Models) -> Response:
+async def metrics(figures: AllWorkers) -> Response:
     """Requests, times and caches, in Prometheus's text format."""
     from plait_server.web.metrics import scrape  # keeps prometheus_client out of start-up
 
-    return await scrape(models)
+    return await scrape(await figures.counters())
+
+
+@server_routes.get("/v2/models/stats")
+async def all_statistics(models: Models, figures: AllWorkers) -> StatsReply:
+    """Every model's statistics."""
+    return await _statistics(models, figures)
+
+
+@model_routes.get("/stats")
+async def statistics(model: Model, figures: AllWorkers) -> StatsReply:
+    """Requests, executions and their times since the start, in Triton's form."""
+    return await _statistics([model], figures)
+
+
+async def _statistics(models: Iterable[ServedModel], figures: Figures) -> StatsReply:
+    counted = (await figures.counters()).models
+    return StatsReply(model_stats=[model_stats(m.name, m.version, counted[m.name]) for m in models])
 
 
 @model_routes.get("", response_model_exclude_none=True)
@@ -89,9 +118,10 @@ async def model_ready(model: Model) -> dict[str, str | bool]:
 
 
 @model_routes.get("/runtime")
-def runtime(model: Model) -> Runtime:
+async def runtime(model: Model, figures: AllWorkers) -> Runtime:
     """Builds with their steps, plans, arena sizes, run times and cache figures."""
-    return Runtime(model.interpreter.report(), plait.cache_stats(), plait.disk_cache_bytes())
+    report, counters = await figures.report(model.name), await figures.counters()
+    return Runtime(report, counters.caches, await asyncio.to_thread(plait.disk_cache_bytes))
 
 
 @model_routes.get("/sample")
