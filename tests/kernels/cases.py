@@ -70,6 +70,36 @@ def on_cubes(op, call, **weights):
     return case(op, f"(float[i, j, k] a) => (float[?] y) {{ y = {op} {call} }}", shapes, **weights)
 
 
+def on_images(ops, body, channels, rank=2, **weights):
+    """The Neg gives the op a neighbour that can write into its margins."""
+    extents = [(7, 7, 7), (8, 21, 9), (13, 10, 8)]
+    declared = ", ".join(f"d{axis}" for axis in range(rank))
+    return case(
+        f"Elementwise {ops}",
+        f"(float[n, {channels}, {declared}] a) => (float[?] y) {{ x = Neg(a)  {body} }}",
+        [[(n, channels, *sizes[:rank])] for n, sizes in zip((1, 2, 1), extents, strict=True)],
+        **weights,
+    )
+
+
+def convolution(attributes, channels, filters, op="Conv", outputs=None):
+    body = f"c = {op} <{attributes}> (x, w, bias)  y = Relu(c)"
+    weights = {"w": normal(*filters), "bias": normal(outputs or filters[0])}
+    return on_images("Convolution", body, channels, len(filters) - 2, **weights)
+
+
+def integer_product(dtype, zeros, ops=""):
+    random = np.random.default_rng(1)
+    limits = np.iinfo(dtype)
+    return case(
+        f"Dense Elementwise {ops}",
+        "(uint8[n, 36] a, uint8 b) => (int32[n, 70] y) { y = MatMulInteger(a, w, b, zeros) }",
+        [[random.choice([0, 3, 254, 255], (n, 36)).astype("u1"), np.array(n, "u1")] for n in SIZES],
+        w=random.choice([limits.min, 1, limits.max], (36, 70)).astype(dtype),
+        zeros=np.array(zeros, dtype),
+    )
+
+
 def indices(*shape, extent):
     return np.random.default_rng(0).integers(-extent, extent, shape)
 
@@ -83,10 +113,46 @@ CASES = {
     ),
     "gemm": case(
         "Dense",
-        "(float[9, n] a) => (float[n, 5] y) { y = Gemm <transA = 1, transB = 1, alpha = 2.0> (a, w, c) }",
+        """(float[9, n] a) => (float[n, 5] y) {
+            y = Gemm <transA = 1, transB = 1, alpha = 2.0> (a, w, c)
+        }""",
         [[(9, n)] for n in SIZES],
         w=normal(5, 9),
         c=normal(5),
+    ),
+    "integer-signed": integer_product(np.int8, 0),
+    "integer-unsigned": integer_product(np.uint8, range(70), "ReduceSum"),
+    "conv-padded": convolution("pads = [1, 2, 0, 1]", 3, (20, 3, 3, 3)),
+    "conv-pointwise": convolution("strides = [2, 2]", 18, (70, 18, 1, 1)),
+    "conv-same": convolution('auto_pad = "SAME_LOWER", strides = [2, 3]', 5, (4, 5, 3, 4)),
+    "conv-1d-dilated": convolution("dilations = [3], pads = [3, 3]", 6, (9, 6, 3)),
+    "conv-3d-grouped": convolution("group = 2", 4, (6, 2, 2, 3, 2)),
+    "conv-depthwise": convolution("group = 19, pads = [2, 2, 2, 2]", 19, (19, 1, 5, 5)),
+    "conv-depthwise-wide": convolution("group = 300, strides = [2]", 300, (300, 1, 3)),
+    "conv-transposed": convolution(
+        "strides = [2, 3], pads = [1, 0, 2, 1], output_padding = [1, 2]",
+        4,
+        (4, 5, 4, 3),
+        "ConvTranspose",
+        5,
+    ),
+    "conv-transposed-grouped": convolution(
+        "strides = [4], pads = [5, 2], group = 2", 4, (4, 3, 9), "ConvTranspose", 6
+    ),
+    "max-pool": on_images(
+        "MaxPool",
+        """y = MaxPool <kernel_shape = [3, 2], strides = [2, 2], pads = [1, 0, 0, 0],
+                        ceil_mode = 1> (x)""",
+        17,
+    ),
+    "average-pool": on_images(
+        "AveragePool",
+        "y = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1> (x)",
+        5,
+    ),
+    "upsample": on_images("Resize", 'y = Resize(x, "", s)', 5, s=np.float32([1, 1, 2, 3])),
+    "pad": on_images(
+        "Pad", "y = Pad(x, p, v)", 2, p=ints(0, 1, 2, 0, 1, 0, 3, 17), v=np.float32(7)
     ),
     "matmul": case(
         "MatMul",
@@ -104,7 +170,9 @@ CASES = {
     "rms-norm": on_cubes("RMSNormalization", "<axis = 1> (a, g)", g=np.float32([2])),
     "layer-norm": case(
         "LayerNormalization",
-        "(float[n, k] a, float[k] b, float[k] c) => (float[n, k] y) { y = LayerNormalization(a, b, c) }",
+        """(float[n, k] a, float[k] b, float[k] c) => (float[n, k] y) {
+            y = LayerNormalization(a, b, c)
+        }""",
         [[(3, k), (k,), (k,)] for k in (*SIZES, 1100)],
     ),
     "mean-of-rows": on_cubes("ReduceMean", "(a, axes)", axes=ints(-1)),

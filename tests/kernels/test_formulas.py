@@ -14,7 +14,7 @@ B = np.random.default_rng(0).permutation(A)
 CALLS = {op: f"y = {op}(a)" for op in FORMULAS}
 CALLS |= {
     op: f"y = {op}(a, b)"
-    for op in "Add Sub Mul Div Equal Less LessOrEqual Greater GreaterOrEqual PRelu".split()
+    for op in ["Add", "Sub", "Mul", "Div", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "PRelu"]
 }
 CALLS |= {op: f"y = {op}(a, b, half)" for op in ("Sum", "Max", "Min")}
 CALLS |= {op: f"p = Less(a, b)  q = Less(a, half)  y = {op}(p, q)" for op in ("And", "Or", "Xor")}
@@ -39,7 +39,7 @@ def test_formulas_are_accurate_over_the_whole_range(name, target):
     actual = interpreter.run({"a": A, "b": B})["y"]
     exact = portable(model("double", np.float64), {"a": A.astype(float), "b": B.astype(float)})["y"]
     if name.startswith("Gelu"):
-        exact[A == -np.inf] = actual[A == -np.inf]  # The definition has -inf * 0 there.
+        exact[-np.inf == A] = actual[-np.inf == A]  # The definition has -inf * 0 there.
     with np.errstate(over="ignore"):
         expected = exact.astype(actual.dtype)
     absolute = 3e-7 if name.startswith(("Gelu", "Hard", "Sum")) else 2e-38

@@ -47,7 +47,8 @@ class Program:
     @cached_property
     def values(self) -> dict[str, Value]:
         """Everything that can be fed or fetched, by name."""
-        named = {value.name: value for value in self.graph.values() if value.name}
+        inner = (v for node in self.graph.walk() for v in node.operands if v.constant is not None)
+        named = {value.name: value for value in (*inner, *self.graph.values()) if value.name}
         declared = zip(self.outputs, self.graph.outputs, strict=True)
         return named | {spec.name: value for spec, value in declared}
 

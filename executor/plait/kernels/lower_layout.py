@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from plait.graph.dims import Dim
+import numpy as np
+
+from plait.graph.dims import Dim, bounds
 from plait.graph.ir import Node, Value
 from plait.kernels import specs
 from plait.kernels.lowering import MOVE_COST, Lowering, loop_nest, lowers
 from plait.kernels.views import View
 from plait.ops.fused import Formula
 from plait.ops.layout import permutation, slice_windows
+from plait.ops.rearranging import pad_widths
 from plait.ops.shapes import constant_ints
 
 
@@ -55,14 +58,39 @@ def split(lowering: Lowering, x: Value, *_: object, axis: int, num_outputs: int)
 
 @lowers("Concat")
 def concat(lowering: Lowering, *parts: Value, axis: int) -> None:
-    result = lowering.result(lowering.order_like(parts))
+    result = lowering.roomy_result(lowering.order_like(parts))
     for part, target in zip(parts, _parts(result, axis, parts), strict=True):
         lowering.map(target, [replace(lowering.view(part), shape=target.shape)], Formula())
 
 
+def _pads_with_a_constant(node: Node) -> bool:
+    pads, axes = node.inputs[1], (*node.inputs, None, None)[3]
+    if not pads or (axes and axes.constant is None) or node.attributes["mode"] != "constant":
+        return False
+    known = pads.constant is not None or pads.symbolic is not None
+    return known and all(bounds(pad)[0] >= 0 for pad in pads.elements)
+
+
+@lowers("Pad", when=_pads_with_a_constant)
+def pad(
+    lowering: Lowering,
+    x: Value,
+    pads: Value,
+    filler: Value | None = None,
+    axes: Value | None = None,
+    **_: object,
+) -> None:
+    margins = tuple(pad_widths(pads.elements, constant_ints(axes) if axes else None, x.rank))
+    result = lowering.result(lowering.order_like([x]))
+    inner = replace(result.padded([(-before, -after) for before, after in margins]), shape=x.shape)
+    lowering.map(inner, [lowering.view(x)], Formula())
+    scalar = lowering.view(filler or Value.of(np.zeros((), x.dtype)))
+    lowering.fill_margins(inner, margins, replace(scalar, shape=(), strides=()))
+
+
 @lowers("Elementwise")
 def elementwise(lowering: Lowering, *inputs: Value, formula: Formula) -> None:
-    result = lowering.result(lowering.order_like(inputs))
+    result = lowering.roomy_result(lowering.order_like(inputs))
     lowering.map(result, [lowering.view(value) for value in inputs], formula)
 
 

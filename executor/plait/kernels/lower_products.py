@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from plait.graph.ir import Node, Value
-from plait.graph.types import FLOAT32, Shape
+from plait.graph.types import FLOAT32, Array, Shape
 from plait.kernels import specs
-from plait.kernels.lowering import MOVE_COST, Lowering, loop_nest, lowers
-from plait.kernels.views import Buffer, View
+from plait.kernels.lowering import MOVE_COST, Lowering, constant_address, loop_nest, lowers
+from plait.kernels.views import View, coalesce
 from plait.ops.fused import Formula
 from plait.ops.layout import permutation
 
@@ -27,17 +27,33 @@ def _order_for_reader(lowering: Lowering) -> Sequence[int]:
     return ()
 
 
+def emit_dense(
+    lowering: Lowering,
+    result: View,
+    source: View,
+    weights: Array,
+    operands: Sequence[View],
+    formula: Formula,
+) -> None:
+    """`source` has the result's leading axes, then axes that together span the weights' rows."""
+    outer = len(result.shape) - 1
+    loops = coalesce(source.shape[outer:], [source.strides[outer:]]) or [(1, (1,))]
+    strides = (*source.strides[:outer], *(stride for _, (stride,) in loops))
+    views = [result, replace(source, strides=strides), *operands]
+    rows, (output, input_, *others) = loop_nest(views, outer)
+    depth, length = weights.shape
+    extents = tuple(int(extent) for extent, _ in loops)
+    packed = constant_address(lowering.tiling.packed(weights))
+    kernel = specs.Dense(rows, output, extents, length, input_, packed, tuple(others), formula)
+    lowering.emit(kernel, result, depth * weights.itemsize // 4 + MOVE_COST)
+
+
 @lowers("Dense")
 def dense(lowering: Lowering, x: Value, weights: Value, *operands: Value, formula: Formula) -> None:
-    depth, length = map(int, weights.shape)
-    source = lowering.contiguous_along(x)
+    source = replace(lowering.contiguous_along(x), shape=(*x.shape[:-1], weights.shape[0]))
     result = lowering.result()
-    extras = (lowering.view(value).broadcast(result.shape) for value in operands)
-    rows, (output, input_, *others) = loop_nest([result, source, *extras], x.rank - 1)
-    packed = Value.of(lowering.tiling.packed(weights.constant), weights.name)
-    address = specs.Address(Buffer(packed.tensor.nbytes, packed))
-    kernel = specs.Dense(rows, output, depth, length, input_, address, tuple(others), formula)
-    lowering.emit(kernel, result, depth + MOVE_COST)
+    extras = [lowering.view(value).broadcast(result.shape) for value in operands]
+    emit_dense(lowering, result, source, weights.constant, extras, formula)
 
 
 def _multiplies_float_matrices(node: Node) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeAlias
+
+import numpy as np
 
 from plait.graph import dims
 from plait.graph.dims import Dim
@@ -17,6 +19,10 @@ from plait.ops.fused import Formula
 
 MOVE_COST = 6
 """Costs count multiply-adds. This is about what reading or writing one element takes."""
+
+
+Margins: TypeAlias = tuple[tuple[Dim, Dim], ...]
+"""The padding before and after each axis."""
 
 
 class Tiling(Protocol):
@@ -44,23 +50,30 @@ class Lowered:
 
 @dataclass(frozen=True)
 class Rule:
-    """How one op becomes kernels. A rule that `only_views` moves no data if it can help it."""
+    """How one op becomes kernels. A rule that `only_views` moves no data if it can help it.
+
+    `margins` tells how much room a node will want around its first input.
+    """
 
     lower: Callable[..., None]
     accepts: Callable[[Node], bool]
     only_views: bool
+    margins: Callable[[Node], Margins] | None
 
 
 RULES: dict[str, Rule] = {}
 
 
 def lowers(
-    *ops: str, when: Callable[[Node], bool] = lambda node: True, only_views: bool = False
+    *ops: str,
+    when: Callable[[Node], bool] = lambda node: True,
+    only_views: bool = False,
+    margins: Callable[[Node], Margins] | None = None,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register `(lowering, *inputs, **attributes)` for nodes whose values all have native types."""
 
     def register(lower: Callable[..., None]) -> Callable[..., None]:
-        RULES.update(dict.fromkeys(ops, Rule(lower, when, only_views)))
+        RULES.update(dict.fromkeys(ops, Rule(lower, when, only_views, margins)))
         return lower
 
     return register
@@ -76,6 +89,7 @@ class Lowering:
         self._readers = readers
         self._exports = exports
         self._views: dict[Value, View] = {}
+        self._roomy: dict[tuple[Value, Margins], View] = {}
 
     def lower(self, node: Node) -> None:
         self.node = node
@@ -132,6 +146,40 @@ class Lowering:
         self.alias(view)
         return view
 
+    def roomy_result(self, order: Sequence[int]) -> View:
+        """Like `result`, with the margins that a reader will want, so that it need not copy."""
+        wanted = [
+            rule.margins(reader)
+            for reader in self._readers[self.output]
+            if reader and reader.inputs[0] is self.output
+            if (rule := RULES.get(reader.op)) and rule.margins
+        ]
+        if self.output in self._exports or len(wanted) != 1 or not wanted[0]:
+            return self.result(order)
+        view = _allocate(self.output.tensor, channels_last(self.output.rank), wanted[0])
+        self._roomy[self.output, wanted[0]] = view
+        self.alias(view)
+        return view
+
+    def image(self, value: Value, margins: Margins, filler: float) -> View:
+        """A view of `value` with its channels adjacent, and `filler` in the margins around it."""
+        if all(margin == (0, 0) for margin in margins):
+            return self.contiguous_along(value, 1)
+        if (view := self._roomy.pop((value, margins), None)) is None:
+            view = _allocate(value.tensor, channels_last(value.rank), margins)
+            self.map(view, [self.view(value)], Formula())
+        self.fill_margins(view, margins, self.view(Value.of(np.array(filler, value.dtype))))
+        return view
+
+    def fill_margins(self, inner: View, margins: Margins, filler: View) -> None:
+        whole = inner.padded(margins)
+        for axis, (before, after) in enumerate(margins):
+            extent = inner.shape[axis]
+            for first, count in ((0, before), (before + extent, after)):
+                if count != 0:
+                    self.map(whole.sliced(axis, first, count), [filler], Formula())
+            whole = whole.sliced(axis, before, extent)
+
     def copied(self, view: View, order: Sequence[int] = ()) -> View:
         copy = _allocate(TensorType(view.dtype, view.shape), order)
         self.map(copy, [view], Formula())
@@ -159,14 +207,27 @@ class Lowering:
         view.buffer.value = value
 
 
-def _allocate(type_: TensorType, order: Sequence[int]) -> View:
-    return View.dense(Buffer(type_.nbytes), type_.dtype, type_.shape, order)
+def channels_last(rank: int) -> list[int]:
+    return [0, *range(2, rank), 1]
+
+
+def _allocate(type_: TensorType, order: Sequence[int], margins: Margins = ()) -> View:
+    margins = margins or ((0, 0),) * len(type_.shape)
+    pairs = zip(type_.shape, margins, strict=True)
+    whole = TensorType(type_.dtype, tuple(before + dim + after for dim, (before, after) in pairs))
+    view = View.dense(Buffer(whole.nbytes), whole.dtype, whole.shape, order)
+    return view.padded([(-before, -after) for before, after in margins])
+
+
+def constant_address(array: Array) -> Address:
+    return Address(Buffer(array.nbytes, Value.of(array)))
 
 
 def operand(view: View) -> Operand:
-    return Operand(
-        Address(view.buffer, view.offset * view.dtype.itemsize), view.dtype, view.strides
-    )
+    address = Address(view.buffer, view.offset * view.dtype.itemsize)
+    value = view.buffer.value
+    is_constant = value is not None and value.constant is not None and isinstance(view.offset, int)
+    return Operand(address, view.dtype, view.strides, is_constant)
 
 
 def loop_nest(views: Sequence[View], outer: int, at_least: int = 0) -> tuple[Shape, list[Operand]]:

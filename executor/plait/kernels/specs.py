@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from plait.graph.dims import Dim, Expr
 from plait.graph.types import DType
@@ -37,11 +37,15 @@ class Address:
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor, with one stride in elements for each loop of the kernel."""
+    """A tensor, with one stride in elements for each loop of the kernel.
+
+    One that `is_constant` is the same for every request.
+    """
 
     address: Address | Argument
     dtype: DType
     strides: Extents
+    is_constant: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,12 +106,33 @@ class Normalise(Kernel):
 
 @dataclass(frozen=True)
 class Dense(Kernel):
-    """Each row times packed weights, then a formula. One call serves a whole group of requests."""
+    """Each row times packed weights, then a formula. One call serves a whole group of requests.
 
-    depth: int
+    A row of the input is a nest of `depth` loops, so that it can be a convolution's window.
+    It holds float32, or uint8 in fours for int8 weights and int32 sums.
+    """
+
+    depth: tuple[int, ...]
     length: int
     input: Operand
     weights: Address | Argument
+    operands: tuple[Operand, ...]
+    formula: Formula
+
+
+@dataclass(frozen=True)
+class Window(Kernel):
+    """Folds the `taps` around each place, in each of `length` channels apart, then a formula.
+
+    The input's loops are `rows`, the channels, then `taps`. With `weights`, which are laid out
+    as [taps, channels], it is a depthwise convolution; without, a pooling of this `kind`.
+    """
+
+    length: Extent
+    taps: tuple[int, ...]
+    kind: Literal["sum", "max"]
+    input: Operand
+    weights: Address | Argument | None
     operands: tuple[Operand, ...]
     formula: Formula
 
@@ -139,25 +164,35 @@ class Attention(Kernel):
 
 
 def split_arguments(kernel: Kernel, arguments: list[Dim | Buffer]) -> Kernel:
-    """The kernel with an `Argument` for each address and dynamic dim, which join `arguments`."""
-    places: dict[Expr, Argument] = {}
+    """The kernel with an `Argument` for each address and dynamic dim, which join `arguments`.
+
+    The extents and strides of the outer loops become arguments even when they are static. That
+    costs next to nothing, and lets the layers of a network share their code.
+    """
+    places: dict[Dim, Argument] = {}
+    outer = len(kernel.rows)
+
+    def place(dim: Any) -> Any:
+        if dim not in (0, 1) and dim not in places:
+            places[dim] = Argument(len(arguments))
+            arguments.append(dim)
+        return places.get(dim, dim)
 
     def erase(part: Any) -> Any:
         if isinstance(part, Address):
             arguments.extend((part.buffer, part.offset))
             return Argument(len(arguments) - 2)
         if isinstance(part, Expr):
-            if part not in places:
-                places[part] = Argument(len(arguments))
-                arguments.append(part)
-            return places[part]
+            return place(part)
         if isinstance(part, tuple):
             return tuple(map(erase, part))
+        if isinstance(part, Operand):
+            part = replace(part, strides=(*map(place, part.strides[:outer]), *part.strides[outer:]))
         if isinstance(part, Kernel | Operand):
             return replace(part, **{f.name: erase(getattr(part, f.name)) for f in fields(part)})
         return part
 
-    erased: Kernel = erase(kernel)
+    erased: Kernel = erase(replace(kernel, rows=tuple(map(place, kernel.rows))))
     return erased
 
 

@@ -69,6 +69,13 @@ class View:
         offset = self.offset + first * self.strides[axis]
         return replace(self, shape=tuple(shape), strides=tuple(strides), offset=offset)
 
+    def padded(self, widths: Sequence[tuple[Dim, Dim]]) -> View:
+        """This view with a margin before and after each axis. The buffer must have room."""
+        view = self
+        for axis, (before, after) in enumerate(widths):
+            view = view.sliced(axis, -before, before + self.shape[axis] + after)
+        return view
+
     def broadcast(self, shape: Shape) -> View:
         """This view stretched to a shape that guards have shown it fits."""
         added = len(shape) - len(self.shape)

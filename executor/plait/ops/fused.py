@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeVar
@@ -72,7 +72,23 @@ def elementwise(xp: ModuleType, *inputs: Array, formula: Formula) -> Array:
 @op("Dense", None)
 def dense(xp: ModuleType, x: Array, weights: Array, *operands: Array, formula: Formula) -> Array:
     """A product with a constant matrix, then a formula whose first input is that product."""
-    return elementwise(xp, x @ weights, *operands, formula=formula)
+    product = OPS["MatMul" if x.dtype.kind == "f" else "MatMulInteger"].compute(xp, x, weights)
+    return elementwise(xp, product, *operands, formula=formula)
+
+
+@op("Convolution", None)
+def convolution(
+    xp: ModuleType,
+    x: Array,
+    filters: Array,
+    *operands: Array,
+    formula: Formula,
+    kind: str,
+    geometry: Mapping[str, Any],
+) -> Array:
+    """A Conv or ConvTranspose with constant filters, then a formula as in `Dense`."""
+    sums = OPS[kind].compute(xp, x, filters, **geometry)
+    return elementwise(xp, sums, *operands, formula=formula)
 
 
 @op("ScoredAttention", None)

@@ -115,11 +115,13 @@ class Builder(Shapes):
             return [self._known(node.outputs[0], _object_array(shape, (len(shape),)), INT64)]
         if node.op == "Size" and first and first.type:
             return [self._known(node.outputs[0], _object_array([first.size], ()), INT64)]
-        if node.op in DECOMPOSITIONS and len(node.outputs) == 1 and _typed(node.operands):
+        if node.op in DECOMPOSITIONS and _typed(node.operands):
             self._infer(node)
-            if result := DECOMPOSITIONS[node.op](self.emit, *node.inputs, **node.attributes):
-                result.name = result.name or node.outputs[0].name
-                return [result]
+            if found := DECOMPOSITIONS[node.op](self.emit, *node.inputs, **node.attributes):
+                results = found if isinstance(found, list) else [found]
+                for result, output in zip(results, node.outputs, strict=False):
+                    result.name = result.name or output.name
+                return results[: len(node.outputs)]
         return None
 
     def _add_typed(self, node: Node) -> list[Value]:

@@ -5,18 +5,24 @@ to keep the op. The op's own type rule has already run.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, INT64, Array
+from plait.passes import decompose_quantised as quantised
 
 Emit: TypeAlias = Callable[..., Value]
 
 
 def _scaled(emit: Emit, x: Value, factor: float) -> Value:
     return x if factor == 1 else emit("Mul", x, Value.of(np.array(factor, x.dtype)))
+
+
+def _per_channel(emit: Emit, vector: Value, rank: int) -> Value:
+    return emit("Reshape", vector, Value.of(np.array([-1, *[1] * (rank - 2)], INT64)))
 
 
 def _gemm(emit: Emit, a: Value, b: Value, c: Value | None = None, **given: Any) -> Value | None:
@@ -36,12 +42,11 @@ def _batch_normalization(
         return None
     if x.rank < 2 or any(value.rank != 1 for value in parameters):
         return None
-    per_channel = Value.of(np.array([-1, *[1] * (x.rank - 2)], INT64))
     epsilon = Value.of(np.array(given["epsilon"], FLOAT32))
     factor = emit("Div", scale, emit("Sqrt", emit("Add", variance, epsilon)))
     shift = emit("Sub", bias, emit("Mul", mean, factor))
-    y = emit("Mul", x, emit("Reshape", factor, per_channel))
-    return emit("Add", y, emit("Reshape", shift, per_channel))
+    y = emit("Mul", x, _per_channel(emit, factor, x.rank))
+    return emit("Add", y, _per_channel(emit, shift, x.rank))
 
 
 def _constant_of_shape(emit: Emit, shape: Value, *, value: Array | None) -> Value:
@@ -72,7 +77,21 @@ def _power(emit: Emit, x: Value, exponent: Value) -> Value | None:
     return result
 
 
-DECOMPOSITIONS: dict[str, Callable[..., Value | None]] = {
+def _without_bias(
+    op: str, emit: Emit, x: Value, w: Value, bias: Value | None = None, **given: Any
+) -> Value | None:
+    if bias is None or x.dtype != FLOAT32:
+        return None
+    return emit("Add", emit(op, x, w, **given), _per_channel(emit, bias, x.rank))
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
+    "Conv": partial(_without_bias, "Conv"),
+    "ConvTranspose": partial(_without_bias, "ConvTranspose"),
+    "DequantizeLinear": quantised.dequantise,
+    "DynamicQuantizeLinear": quantised.quantise_dynamically,
+    "MatMulInteger": quantised.integer_product,
+    "QuantizeLinear": quantised.quantise,
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
     "CastLike": _cast_like,

@@ -9,13 +9,13 @@ from plait.passes.rewrite import Op, Replacement, Rules
 fuse_products = Rules()
 
 
-def _feeding(result: Op, name: str) -> Iterator[tuple[Op, list[Op | None], Formula]]:
-    """Each `name` op that `result` is a formula of, with the formula and its other inputs."""
-    if result.name == name:
+def _feeding(result: Op, *names: str) -> Iterator[tuple[Op, list[Op | None], Formula]]:
+    """Each op with one of these names that `result` is a formula of, and the rest of it."""
+    if result.name in names:
         yield result, [], Formula()
     elif result.name == "Elementwise":
         for index, argument in enumerate(result.arguments):
-            if argument and argument.name == name:
+            if argument and argument.name in names:
                 others = [other for other in result.arguments if other is not argument]
                 yield argument, others, result["formula"].with_first(index)
 
@@ -43,20 +43,40 @@ def attention(root: Op) -> Replacement | None:
     return None
 
 
-@fuse_products.at("MatMul")
+@fuse_products.at("MatMul", "MatMulInteger")
 def dense(root: Op) -> Replacement | None:
     """A product with a constant matrix, which can be packed ahead of time."""
     match root.arguments:
-        case [x, Op(value=weights) as packed] if weights.constant is not None:
-            if weights.rank == 2 and weights.dtype == FLOAT32 and weights.size != 0:
-                return Replacement("Dense", [x, packed], {"formula": Formula()})
+        case [Op() as x, Op(value=weights) as matrix] if weights.constant is not None:
+            if weights.rank != 2 or weights.size == 0:
+                return None
+            bytewise = (x.value.dtype.name, weights.dtype.name) == ("uint8", "int8")
+            if weights.dtype == FLOAT32 or (bytewise and weights.shape[0] % 4 == 0):
+                return Replacement("Dense", [x, matrix], {"formula": Formula()})
+    return None
+
+
+@fuse_products.at("Conv", "ConvTranspose")
+def convolution(root: Op) -> Replacement | None:
+    """Its bias has been made an Add by now."""
+    match root.arguments:
+        case [x, Op(value=filters) as weights] if root.node and filters.constant is not None:
+            if filters.dtype == FLOAT32 and filters.size != 0:
+                geometry = dict(root.node.attributes)
+                attributes = {"formula": Formula(), "kind": root.name, "geometry": geometry}
+                return Replacement("Convolution", [x, weights], attributes)
     return None
 
 
 @fuse_products.at("Elementwise")
 def epilogue(root: Op) -> Replacement | None:
     """A formula that is applied to each tile of a product while the tile is at hand."""
-    for product, operands, formula in _feeding(root, "Dense"):
-        if not product["formula"].terms and product.value.shape == root.value.shape:
-            return Replacement("Dense", [*product.arguments, *operands], {"formula": formula})
+    for product, operands, formula in _feeding(root, "Dense", "Convolution"):
+        if (
+            product.node
+            and not product["formula"].terms
+            and product.value.shape == root.value.shape
+        ):
+            attributes = {**product.node.attributes, "formula": formula}
+            return Replacement(product.name, [*product.arguments, *operands], attributes)
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.records import Launch, Member
@@ -91,11 +91,26 @@ class KernelCode(Code):
         """This tile's part of `range(total)`."""
         return self.tile * total // self.tiles, (self.tile + 1) * total // self.tiles
 
-    @contextmanager
-    def each_shared(self, extents: Sequence[Int]) -> Iterator[list[Int]]:
+    def each_shared(self, extents: Sequence[Int]) -> AbstractContextManager[list[Int]]:
         """This tile's part of a nest of loops, as their indices."""
-        with self.loop(*self.share(product(extents))) as flat:
-            yield unravel(flat, extents)
+        return self.each_between(extents, *self.share(product(extents)))
+
+    @contextmanager
+    def each_between(self, extents: Sequence[Int], begin: Int, end: Int) -> Iterator[list[Int]]:
+        """Turns `begin` to `end` of a nest of loops."""
+        # The innermost loop that turns at all runs without dividing.
+        turning = [
+            n for n, extent in enumerate(extents) if not isinstance(extent, int) or extent > 1
+        ]
+        if len(turning) < 2:
+            with self.loop(begin, end) as flat:
+                yield [flat if n in turning else 0 for n in range(len(extents))]
+            return
+        outer, (inner, *ones) = extents[: turning[-1]], extents[turning[-1] :]
+        with self.loop(begin // inner, ceildiv(end, inner)) as line:
+            indices, before = unravel(line, outer), line * inner
+            with self.loop(self.max(begin - before, 0), self.min(end - before, inner)) as index:
+                yield [*indices, index, *[0] * len(ones)]
 
 
 def product(extents: Sequence[Int]) -> Int:
@@ -116,3 +131,14 @@ def unravel(flat: Int, extents: Sequence[Int]) -> list[Int]:
 
 def ceildiv(a: Int, b: Int) -> Int:
     return (a + b - 1) // b
+
+
+@contextmanager
+def nest(code: Code, extents: Sequence[int]) -> Iterator[tuple[list[Int], Int]]:
+    """Nested loops: their indices, and how many turns of the innermost came before."""
+    with ExitStack() as loops:
+        indices: list[Int] = [loops.enter_context(code.loop(0, extent)) for extent in extents]
+        turn: Int = 0
+        for index, extent in zip(indices, extents, strict=True):
+            turn = turn * extent + index
+        yield indices, turn

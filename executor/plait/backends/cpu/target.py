@@ -52,11 +52,16 @@ class Target:
         return self.tile_vectors(length) * self.lanes
 
     def packed(self, weights: Array) -> Array:
-        """Panels one tile wide, each of which a kernel reads from start to end."""
+        """Panels one tile wide, each of which a kernel reads from start to end.
+
+        A column has one 32-bit word in each row of a panel: a float, or four bytes of its depth.
+        """
         depth, length = weights.shape
         width = self.tile_columns(length)
         padded = np.pad(weights, ((0, 0), (0, -length % width)))
-        return np.ascontiguousarray(padded.reshape(depth, -1, width).swapaxes(0, 1))
+        per_word = 4 // weights.itemsize
+        words = padded.reshape(depth // per_word, per_word, -1, width)
+        return np.ascontiguousarray(words.transpose(2, 0, 3, 1))
 
     def scratch_bytes(self, kernel: specs.Kernel) -> Dim:
         """Attention keeps one head's transposed keys and a tile of scores. See `attention`."""

@@ -72,9 +72,9 @@ class Num:
         return self.like(self.builder.extract_element(self.value, INT32(index)))
 
     def reinterpreted(self, dtype: DType) -> Num:
-        return Num(
-            self.builder, self.builder.bitcast(self.value, llvm_type(dtype, self.lanes)), dtype
-        )
+        """The same bits, in as many lanes as they fill."""
+        lanes = self.lanes and self.lanes * self.dtype.itemsize // dtype.itemsize
+        return Num(self.builder, self.builder.bitcast(self.value, llvm_type(dtype, lanes)), dtype)
 
     def cast(self, dtype: DType) -> Num:
         """As in C, except that a float out of an integer's range saturates."""

@@ -15,9 +15,8 @@ def map_(k: KernelCode, spec: specs.Map) -> None:
         tensors = [request.tensor(operand) for operand in (spec.output, *spec.inputs)]
         with k.each_shared([*request.all(spec.rows), ceildiv(length, _PIECE)]) as (*row, piece):
             first = piece * _PIECE
-            short = isinstance(length, int) and length <= _PIECE
             output, *inputs = (tensor.at(*row) for tensor in tensors)
-            for start, lanes in k.vectors(length if short else k.min(length - first, _PIECE)):
+            for start, lanes in k.vectors(k.piece(length, first, _PIECE)):
                 numbers = [tensor.load(first + start, lanes) for tensor in inputs]
                 output.store(first + start, lanes, render(k, spec.formula, numbers))
 

@@ -5,25 +5,40 @@ from collections.abc import Callable, Iterator, Sequence
 from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.values import Int, Lanes, Num
+from plait.graph.types import FLOAT32, DType
 from plait.kernels import specs
 
 
-def multiply_tile(
-    k: Code, rows: Sequence[Tensor], depth: Int, vectors: int, columns: Callable[[Num], list[Num]]
-) -> list[list[Num]]:
-    """`rows` times a matrix whose row i is `columns(i)`, as `vectors` sums for each row.
+class Tile:
+    """Sums in registers: `vectors` of them for each of `height` rows.
 
-    Each sum is one chain of multiply-adds over the depth, so its bits do not depend on the
-    tile's shape, on what else is in the tile, or on who computes it.
+    Each is one chain of multiply-adds over the depth, so its bits do not depend on the tile's
+    shape, on what else is in the tile, or on who computes it.
     """
-    sums = [[k.variable(k.vector(0)) for _ in range(vectors)] for _ in rows]
-    with k.loop(0, depth) as i:
-        right = columns(i)
-        for row, totals in zip(rows, sums, strict=True):
-            left = row.at(i).pointer[0].splat(k.lanes)
-            for vector, total in zip(right, totals, strict=True):
-                total.set(k.fma(left, vector, total.get()))
-    return [[total.get() for total in totals] for totals in sums]
+
+    def __init__(self, k: Code, height: int, vectors: int, dtype: DType = FLOAT32) -> None:
+        self._k = k
+        self._sums = [
+            [k.variable(k.vector(0, dtype)) for _ in range(vectors)] for _ in range(height)
+        ]
+
+    def add_products(
+        self, rows: Sequence[Tensor], depth: Int, columns: Callable[[Num], list[Num]]
+    ) -> None:
+        """Add `rows` times a matrix whose row i is `columns(i)`."""
+        k = self._k
+        with k.loop(0, depth) as i:
+            right = columns(i)
+            for row, totals in zip(rows, self._sums, strict=True):
+                left = row.at(i).pointer[0].splat(k.lanes)
+                for vector, total in zip(right, totals, strict=True):
+                    total.set(k.multiply_add(left, vector, total.get()))
+
+    def sums(self) -> Iterator[tuple[int, int, Num]]:
+        """Each row number, vector number and sum."""
+        for row, totals in enumerate(self._sums):
+            for vector, total in enumerate(totals):
+                yield row, vector, total.get()
 
 
 def row_tile(k: Code, matrix: Tensor, first: Int, height: Int) -> list[Tensor]:
@@ -50,14 +65,15 @@ def multiply_rows(
     k: Code, rows: Sequence[Tensor], right: Tensor, depth: Int, length: Int
 ) -> Iterator[tuple[int, Int, Lanes, Num]]:
     """`rows` times a matrix with adjacent columns: each row number, start, lanes and result."""
-    for tile in column_tiles(k, length):
+    for vectors in column_tiles(k, length):
 
-        def columns(i: Num, tile: list[tuple[Int, Lanes]] = tile) -> list[Num]:
-            return [(right.at(i).pointer + start).load(lanes) for start, lanes in tile]
+        def columns(i: Num, vectors: list[tuple[Int, Lanes]] = vectors) -> list[Num]:
+            return [(right.at(i).pointer + start).load(lanes) for start, lanes in vectors]
 
-        for row, sums in enumerate(multiply_tile(k, rows, depth, len(tile), columns)):
-            for (start, lanes), total in zip(tile, sums, strict=True):
-                yield row, start, lanes, total
+        tile = Tile(k, len(rows), len(vectors))
+        tile.add_products(rows, depth, columns)
+        for row, vector, total in tile.sums():
+            yield row, *vectors[vector], total
 
 
 def matmul(k: KernelCode, spec: specs.MatMul) -> None:

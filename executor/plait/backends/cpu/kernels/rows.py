@@ -36,7 +36,7 @@ def fold_row(
         return k.across_lanes(fold_block(0, length), combine)
     total = k.variable(k.vector(neutral, dtype))
     with k.loop(0, length, _BLOCK) as first:
-        block = fold_block(first, k.min(length - first, _BLOCK))
+        block = fold_block(first, k.piece(length, first, _BLOCK))
         total.set(combine(total.get(), block))
     return k.across_lanes(total.get(), combine)
 

@@ -1,0 +1,92 @@
+"""Quantised ops as plain arithmetic, with the same roundings in the same order."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from plait.graph.ir import Value
+from plait.graph.types import FLOAT32, DType
+
+Emit = Callable[..., Value]
+
+_INT32: DType = np.dtype(np.int32)
+_UINT8: DType = np.dtype(np.uint8)
+
+
+def _number(number: float) -> Value:
+    return Value.of(np.array(number, FLOAT32))
+
+
+def _as_scalar(emit: Emit, parameter: Value, dtype: DType) -> Value:
+    return emit("Cast", emit("Reshape", parameter, Value.of(np.zeros(0, np.int64))), to=dtype)
+
+
+def _codes(emit: Emit, steps: Value, zero_point: Value | None, dtype: DType) -> Value:
+    whole = emit("Round", steps)
+    if zero_point:
+        whole = emit("Add", whole, _as_scalar(emit, zero_point, FLOAT32))
+    limits = np.iinfo(dtype)
+    low = _number(limits.min)
+    # The comparison gives NaN the lowest code.
+    whole = emit("Where", emit("Greater", whole, low), emit("Min", whole, _number(limits.max)), low)
+    return emit("Cast", whole, to=dtype)
+
+
+def _is_per_tensor(x: Value, scale: Value, zero_point: Value | None) -> bool:
+    single = all(parameter.size == 1 for parameter in (scale, zero_point) if parameter)
+    return single and scale.dtype == FLOAT32 and x.constant is None
+
+
+def quantise(
+    emit: Emit, x: Value, scale: Value, zero_point: Value | None = None, **given: Any
+) -> Value | None:
+    if not zero_point or zero_point.dtype.kind not in "iu" or given["precision"] is not None:
+        return None
+    if x.dtype != FLOAT32 or not _is_per_tensor(x, scale, zero_point):
+        return None
+    steps = emit("Div", x, _as_scalar(emit, scale, FLOAT32))
+    return _codes(emit, steps, zero_point, zero_point.dtype)
+
+
+def dequantise(
+    emit: Emit, x: Value, scale: Value, zero_point: Value | None = None, **given: Any
+) -> Value | None:
+    if given["output_dtype"] is not None or not _is_per_tensor(x, scale, zero_point):
+        return None
+    steps = emit("Cast", x, to=FLOAT32)
+    if zero_point:
+        steps = emit("Sub", steps, _as_scalar(emit, zero_point, FLOAT32))
+    return emit("Mul", steps, _as_scalar(emit, scale, FLOAT32))
+
+
+def quantise_dynamically(emit: Emit, x: Value) -> list[Value]:
+    low = emit("Min", emit("ReduceMin", x, keepdims=0), _number(0))
+    high = emit("Max", emit("ReduceMax", x, keepdims=0), _number(0))
+    step = emit("Div", emit("Sub", high, low), _number(255))
+    scale = emit("Where", emit("Equal", high, low), _number(1), step)
+    zero_point = _codes(emit, emit("Div", emit("Neg", low), scale), None, _UINT8)
+    return [_codes(emit, emit("Div", x, scale), zero_point, _UINT8), scale, zero_point]
+
+
+def integer_product(
+    emit: Emit, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
+) -> Value | None:
+    """(a - p)(b - q) is ab - p * sum(b - q) - sum(a) * q, which leaves a product of plain bytes."""
+    if a.dtype != _UINT8 or a.rank < 2 or b.constant is None or b.rank != 2:
+        return None
+    if (a_zero and a_zero.size != 1) or (b_zero and (b_zero.constant is None or b_zero.rank > 1)):
+        return None
+    if not (a_zero or b_zero or b.dtype == _UINT8):
+        return None
+    shift = 128 if b.dtype == _UINT8 else 0
+    signed = (b.constant.astype(np.int16) - shift).astype(np.int8)
+    zeros = np.asarray(b_zero.constant if b_zero else 0, _INT32) - np.int32(shift)
+    result = emit("MatMulInteger", a, Value.of(signed))
+    if a_zero:
+        columns = Value.of(signed.sum(0, _INT32) - zeros * np.int32(len(signed)))
+        result = emit("Sub", result, emit("Mul", _as_scalar(emit, a_zero, _INT32), columns))
+    if zeros.any():
+        rows = emit("ReduceSum", emit("Cast", a, to=_INT32), Value.of(np.array([-1])))
+        result = emit("Sub", result, emit("Mul", rows, Value.of(np.asarray(zeros))))
+    return result
