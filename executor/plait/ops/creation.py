@@ -83,7 +83,7 @@ def _one_hot_type(
     shapes: Shapes, indices: Value, depth: Value, values: Value, *, axis: int
 ) -> TensorType:
     require_scalar(shapes, depth, "the depth")
-    shapes.require_equal(values.size, 2, "the count of values and its due")
+    shapes.require(dims.equal(values.size, 2), "values of shape {} are not a pair", values.shape)
     if depth.constant is not None:
         count: Dim = int(depth.constant.item())
     else:

@@ -8,6 +8,7 @@ from plait.graph import dims
 from plait.graph.dims import UndecidedError
 from plait.graph.ir import Value
 from plait.graph.types import INT64, Array, Shape, TensorType, dtype_name, shape_text
+from plait.ops.numeric import is_float, narrowed
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axis, require_one_dtype
 
@@ -112,6 +113,12 @@ def _scattered(
             f"the updates have shape {shape_text(updates.shape)}, "
             f"but must have {shape_text(expected)}"
         )
+    if reduction == "mean":
+        # Python's integers, since the sum may overflow where the mean does not.
+        wide = np.float64 if is_float(x.dtype) else object
+        totals = _scattered(xp, x.astype(wide), index, updates.astype(wide), "add")
+        counts = _scattered(xp, xp.ones(x.shape, INT64), index, xp.ones(expected, INT64), "add")
+        return narrowed(xp, totals / counts if is_float(x.dtype) else totals // counts, x.dtype)
     result = x.copy()
     if reduction == "none":
         result[index] = updates[()]
@@ -159,3 +166,24 @@ def scatter_nd(
     xp: ModuleType, x: Array, indices: Array, updates: Array, *, reduction: str = "none"
 ) -> Array:
     return _scattered(xp, x[None], _tuple_index(xp, x, indices, 0), updates, reduction)[0, ...]
+
+
+@op("TensorScatter", lambda shapes, cache, *_, **__: cache.tensor)
+def tensor_scatter(
+    xp: ModuleType,
+    cache: Array,
+    update: Array,
+    starts: Array | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Array:
+    """Writes each batch's run of `update` into `cache`, along `axis`."""
+    if mode not in ("linear", "circular") or not normal_axis(axis, cache.ndim):
+        raise ValueError(f"cannot write along axis {axis} in mode '{mode}'")
+    rows, runs = xp.moveaxis(cache, axis, 1), xp.moveaxis(update, axis, 1)
+    batch, extent = rows.shape[:2]
+    steps = xp.arange(runs.shape[1]) + (0 if starts is None else starts.reshape(batch, 1))
+    steps = checked_indices(xp, steps % extent if mode == "circular" else steps, extent)
+    index = (xp.arange(batch)[:, None], steps)
+    return xp.moveaxis(_scattered(xp, rows, index, runs, "none"), 1, axis)

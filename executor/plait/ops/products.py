@@ -55,11 +55,8 @@ def gemm(
 ) -> Array:
     def scaled(x: Array, factor: float) -> Array:
         # A whole factor keeps integers exact.
-        return (
-            x
-            if factor == 1
-            else x * (int(factor) if x.dtype.kind == "i" and factor % 1 == 0 else factor)
-        )
+        is_whole = x.dtype.kind == "i" and factor % 1 == 0
+        return x if factor == 1 else x * (int(factor) if is_whole else factor)
 
     y = scaled(widened(a.T if transA else a) @ widened(b.T if transB else b), alpha)
     if c is not None and beta:

@@ -20,7 +20,7 @@ def close_blocks(node: Draft, declared_output: Callable[[int], TensorSpec]) -> N
         for block in blocks.values():
             _require_arity(block, 0, node.output_count)
     elif node.op == "SequenceMap":
-        node.attributes["mapped"] = len(node.inputs)
+        node.attributes |= {"mapped": len(node.inputs), "output_count": node.output_count}
         _require_arity(blocks["body"], len(node.inputs), node.output_count)
     elif node.op in ("Loop", "Scan"):
         _describe_state(node, blocks["body"], declared_output)
