@@ -19,6 +19,7 @@ from plait_server.repository import Repository, ServedModel
 from plait_server.settings import ServeSettings
 from plait_server.sources import Source
 from plait_server.web.app import create_app
+from plait_server.web.connection import JoiningProtocol
 
 _LONGEST_INLINE_SAMPLE = 600
 _DRAIN_SECONDS = 20
@@ -40,7 +41,7 @@ def configure(repository: Repository, figures: Figures, settings: ServeSettings)
     return uvicorn.Config(
         app,
         interface="asgi3",
-        http="httptools",
+        http=JoiningProtocol,
         ws="none",
         log_config=None,
         access_log=False,

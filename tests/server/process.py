@@ -1,7 +1,9 @@
 """The `plait` command as a real process."""
 
+import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -31,6 +33,22 @@ class Server:
 
     def infer(self, model, *inputs, **fields):
         return self.http.post(f"/v2/models/{model}/infer", json={"inputs": inputs, **fields})
+
+    @contextmanager
+    def abandoned(self, model, *inputs):
+        """A request whose client leaves at the end of the block."""
+
+        def in_flight():
+            return self.metric("plait_requests_in_flight", model=model)
+
+        body = json.dumps({"inputs": inputs})
+        head = f"POST /v2/models/{model}/infer HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}"
+        host, port = self.address.split(":")
+        wait_for(lambda: not in_flight())
+        with socket.create_connection((host, int(port))) as connection:
+            connection.sendall(f"{head}\r\n\r\n{body}".encode())
+            wait_for(in_flight)
+            yield
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)

@@ -76,6 +76,9 @@ def tensor(name, datatype, shape, data):
     return {"name": name, "datatype": datatype, "shape": shape, "data": data}
 
 
+FOREVER = tensor("times", "INT64", [], [2**62])
+
+
 def assert_reads_digits(probabilities, pixels=PIXELS):
     session = reference_session(DIGITS / "model.onnx")
     expected = reference_outputs(session, {"pixels": pixels})["probabilities"]

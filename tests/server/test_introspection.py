@@ -1,6 +1,7 @@
 """What a server tells about itself: the API description, metrics and runtime reports."""
 
 import re
+import time
 
 import pytest
 
@@ -59,6 +60,27 @@ def test_requests_are_counted_and_timed(server):
         server.infer("digits", *inputs)
     assert [new - old for new, old in zip(figures(), before, strict=True)] == [2, 1, 2, 2, 2]
     assert server.metric("plait_requests_in_flight", model="digits") == 0
+
+
+def test_statistics_have_tritons_form(server, triton):
+    [before] = triton.get_inference_statistics("digits")["model_stats"]
+    began = time.time()
+    for inputs in ([SEVEN], [SEVEN], []):
+        server.infer("digits", *inputs)
+    [after] = triton.get_inference_statistics("digits", "1")["model_stats"]
+    assert after["last_inference"] == pytest.approx(began * 1000, rel=1e-6)
+    assert (after["name"], after["version"]) == ("digits", "1")
+    assert after["inference_count"] - before["inference_count"] == 2
+    assert after["execution_count"] - before["execution_count"] == 2
+    grown = {
+        name: duration["count"] - before["inference_stats"][name]["count"]
+        for name, duration in after["inference_stats"].items()
+    }
+    stages = ("success", "queue", "compute_input", "compute_infer", "compute_output")
+    assert grown == dict.fromkeys(stages, 2) | {"fail": 1, "cache_hit": 0, "cache_miss": 0}
+    everything = triton.get_inference_statistics()["model_stats"]
+    assert {"digits", "echo"} <= {model["name"] for model in everything}
+    assert error_of(server.http.get("/v2/models/imagined/stats"), 404)
 
 
 def test_a_new_shape_makes_a_plan_and_compiles_nothing(server):

@@ -2,17 +2,15 @@
 
 import gzip
 import json
-import socket
 
 import numpy as np
 import pytest
 
 from tests.server.process import serve, wait_for
-from tests.server.samples import PIXELS, SEVEN, data_of, error_of, tensor
+from tests.server.samples import FOREVER, PIXELS, SEVEN, data_of, error_of, tensor
 
 INFER = "/v2/models/digits/infer"
 CLEAN = json.dumps({"inputs": [SEVEN]})
-FOREVER = tensor("times", "INT64", [], [2**62])
 
 
 @pytest.mark.parametrize(
@@ -128,6 +126,18 @@ def test_inner_values_can_be_allowed(configured):
     np.testing.assert_allclose(even["probabilities"], 0.1, 1e-6)
 
 
+def test_the_runtime_report_names_inner_values_only_if_they_are_allowed(server, configured):
+    route = "/v2/models/digits/runtime"
+    builds = configured.http.get(route).json()["model"]["builds"]
+    steps = [step for build in builds for step in build["steps"]]
+    inner = {name for step in steps for name in (*step["outputs"], *step["sources"])}
+    assert "hidden" in inner
+    [build] = server.http.get(route).json()["model"]["builds"]
+    shown = {name for step in build["steps"] for name in (*step["outputs"], *step["sources"])}
+    assert "probabilities" in shown & inner <= set(build["fetches"])
+    assert "hidden" not in server.http.get(route).text
+
+
 def test_the_body_has_a_limit(configured):
     full = CLEAN.encode().ljust(4096)
     assert data_of(configured.http.post(INFER, content=full))
@@ -140,11 +150,7 @@ def test_a_timeout_stops_a_run(server):
 
 
 def test_a_disconnect_stops_a_run(server):
-    body = json.dumps({"inputs": [FOREVER]})
-    head = f"POST /v2/models/count/infer HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n\r\n"
-    host, port = server.address.split(":")
-    with socket.create_connection((host, int(port))) as connection:
-        connection.sendall((head + body).encode())
-        wait_for(lambda: server.metric("plait_requests_in_flight", model="count") == 1)
+    with server.abandoned("count", FOREVER):
+        pass
     wait_for(lambda: server.metric("plait_requests_total", model="count", status="499") == 1)
     assert data_of(server.infer("count", FOREVER | {"data": [3]})) == {"total": [3]}

@@ -46,7 +46,8 @@ class LongData:
                 raise elements.ElementError(count + error.index, error.fault) from None
             count += len(values)
         nesting = _nesting(b"".join(structures))
-        if count not in (0, math.prod(nesting)):
+        # Brackets and commas alone cannot tell empty rows from rows of one.
+        if count != math.prod(nesting) and (count, nesting[-1]) != (0, 1):
             raise InputError(elements.RAGGED)
         elements.require_fit(count, nesting, shape)
         return elements.reshape(np.concatenate(arrays), shape)
@@ -60,10 +61,12 @@ class LongData:
             piece = self.text[start:end]
             structure = piece.translate(None, _ALL_BUT_STRUCTURE)
             opened, depth = depth, depth + structure.count(b"[") - structure.count(b"]")
-            try:
-                values = json_text.parse(b"[" * opened + piece + b"]" * depth)
-            except InputError:
-                raise InputError(f"not valid JSON between bytes {start} and {end}") from None
+            values = None
+            if depth > 0 or comma < 0:
+                with contextlib.suppress(InputError):
+                    values = json_text.parse(b"[" * opened + piece + b"]" * depth)
+            if values is None:
+                raise InputError(f"not valid JSON between bytes {start} and {end}")
             yield structure + b"," * (comma >= 0), _leaves(values)
             start = end + 1
 

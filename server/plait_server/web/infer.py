@@ -15,6 +15,7 @@ from plait_server.protocol.messages import Reply, Request
 from plait_server.protocol.reply import TooLongError, encode
 from plait_server.protocol.request import decode
 from plait_server.repository import Repository, ServedModel
+from plait_server.web.connection import JOIN_WRITES
 from plait_server.web.errors import error_response
 from plait_server.web.waiting import WaitingRoom
 
@@ -80,6 +81,7 @@ class InferRoute:
             await response(scope, receive, send)
         else:
             statistics.note_success(arrived, times, group_size, perf_counter_ns())
+            scope["state"][JOIN_WRITES]()
             if reply.blobs:
                 await _send_binary(reply, send)
             else:

@@ -1,0 +1,1 @@
+"""Plait and its peers, served over HTTP and driven with wrk."""

@@ -1,0 +1,115 @@
+"""The quick ways to read a request agree with the thorough one."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from plait import InputError
+from plait_server.protocol import json_text, long_data, plain, request
+from plait_server.protocol.datatypes import DTYPES
+from tests.server.samples import SEVEN, data_of, error_of, tensor
+
+repeatably = settings(derandomize=True, deadline=None, database=None, max_examples=300)
+
+EDGES = [sign * 2**bits + step for sign in (1, -1) for bits in (7, 8, 63, 64) for step in (0, -1)]
+elements = st.one_of(
+    st.integers(0, 1),
+    st.floats(),
+    st.sampled_from([*EDGES, 2**60 + 2**36 + 1, 3.4028235e38, 3.4028236e38, True, None, "1", [1]]),
+)
+
+
+def thorough(text, blobs=b""):
+    return request.from_document(json_text.parse(text), memoryview(blobs))
+
+
+def in_pieces(text):
+    return request.from_document(long_data.parse(text))
+
+
+def essence(decoded):
+    arrays = {name: (a.dtype, a.shape, a.tobytes()) for name, a in decoded.tensors.items()}
+    return arrays, decoded.outputs, decoded.binary_by_default, decoded.id, decoded.timeout
+
+
+def outcome(decode, text):
+    try:
+        return essence(decode(text))
+    except InputError:
+        return "refused"
+
+
+def body_of(*inputs, **fields):
+    return json.dumps({"inputs": inputs, **fields}).encode()
+
+
+@repeatably
+@given(st.sampled_from(list(DTYPES)), st.lists(elements, max_size=2), st.integers(-1, 1))
+def test_the_plain_reader_gives_the_same_elements_or_none(datatype, data, surplus):
+    for size in (len(data), len(data) + surplus):
+        text = body_of(tensor("x", datatype, [size], data))
+        if quick := plain.decode(text, memoryview(b"")):
+            assert essence(quick) == essence(thorough(text))
+
+
+def test_the_plain_reader_takes_what_stock_clients_send():
+    blob = np.arange(3).tobytes()
+    text = body_of(
+        SEVEN,
+        {"name": "y", "shape": [3], "datatype": "INT64", "parameters": {"binary_data_size": 24}},
+        id="7",
+        outputs=[{"name": "a"}, {"name": "b", "parameters": {"binary_data": False}}],
+        parameters={"binary_data_output": True, "timeout": 5},
+    )
+    quick = plain.decode(text, memoryview(blob))
+    assert essence(quick) == essence(thorough(text, blob))
+    assert np.shares_memory(quick.tensors["y"], np.frombuffer(blob))
+
+
+@settings(repeatably, max_examples=500)
+@given(
+    st.lists(st.integers(0, 3), min_size=1, max_size=3),
+    st.integers(1, 9),
+    st.lists(st.tuples(st.integers(0, 99), st.integers(0, 3), st.text('[], 1"{}', max_size=2))),
+)
+def test_damaged_data_fares_in_pieces_as_it_does_whole(shape, piece_bytes, edits):
+    data = json.dumps(np.arange(np.prod(shape)).reshape(shape).tolist())
+    for place, length, text in edits[:2]:
+        place %= len(data) + 1
+        data = data[:place] + text + data[place + length :]
+    text = body_of(tensor("x", "INT32", shape, "@")).replace(b'"@"', data.encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(long_data, "PIECE_BYTES", piece_bytes)
+        assert outcome(in_pieces, text) == outcome(thorough, text)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_no_parser_is_given_much_of_a_long_body(monkeypatch, indent):
+    array = np.random.default_rng(0).standard_normal((3, 100, 200), np.float32)
+    inputs = [
+        tensor("nested", "FP32", array.shape, array.tolist()),
+        tensor("text", "BYTES", [1], ['"data": [' + "1," * 20_000 + "1]}"]),
+        dict(reversed(tensor("flat", "FP32", array.shape, array.ravel().tolist()).items())),
+    ]
+    lengths, parse = [], json_text.parse
+    monkeypatch.setattr(json_text, "parse", lambda text: lengths.append(len(text)) or parse(text))
+    tensors = request.decode(
+        json.dumps({"inputs": inputs}, indent=indent).encode(), None, ()
+    ).tensors
+    assert tensors["nested"].tobytes() == tensors["flat"].tobytes() == array.tobytes()
+    assert tensors["text"].tolist() == inputs[1]["data"]
+    assert max(lengths) < 2 * long_data.PIECE_BYTES
+
+
+def test_a_long_tensor_crosses_the_server_and_its_bad_element_is_named(server):
+    def scale(data):
+        inputs = tensor("x", "FP32", [1, len(data)], data), tensor("by", "FP32", [], [1])
+        return server.http.post("/v2/models/scale/infer", content=body_of(*inputs))
+
+    data = [*map(float, range(100_000)), float("inf")]
+    assert data_of(scale(data))["y"] == data
+    data[77_777] = None
+    assert "input 'x': element 77777 is null" in error_of(scale(data))
