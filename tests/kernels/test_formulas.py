@@ -14,7 +14,18 @@ B = np.random.default_rng(0).permutation(A)
 CALLS = {op: f"y = {op}(a)" for op in FORMULAS}
 CALLS |= {
     op: f"y = {op}(a, b)"
-    for op in ["Add", "Sub", "Mul", "Div", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "PRelu"]
+    for op in [
+        "Add",
+        "Sub",
+        "Mul",
+        "Div",
+        "Equal",
+        "Less",
+        "LessOrEqual",
+        "Greater",
+        "GreaterOrEqual",
+        "PRelu",
+    ]
 }
 CALLS |= {op: f"y = {op}(a, b, half)" for op in ("Sum", "Max", "Min")}
 CALLS |= {op: f"p = Less(a, b)  q = Less(a, half)  y = {op}(p, q)" for op in ("And", "Or", "Xor")}

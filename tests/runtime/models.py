@@ -17,7 +17,8 @@ BRANCHES = model_bytes(
 RECURRENCE = model_bytes(
     """(float[n, 8] x, int64 trips) => (float[?, 8] y, float[?] means) {
         grown, means = Loop(trips, yes, x) <
-            body = step (int64 i, bool go, float[?, 8] state) => (bool more, float[?, 8] next, float m) {
+            body = step (int64 i, bool go, float[?, 8] state) =>
+                (bool more, float[?, 8] next, float m) {
                 more = Identity(go)  p = MatMul(state, w)  t = Tanh(p)
                 next = Concat <axis = 0> (t, x)  m = ReduceMean <keepdims = 0> (next)
             }

@@ -20,7 +20,8 @@ import plait
 ids = np.arange(12).reshape(2, 6)
 outputs = plait.Interpreter(plait.load(sys.argv[1])).run({"ids": ids, "mask": ids % 2})
 created = {level: stats.created for level, stats in plait.cache_stats().items()}
-print(json.dumps({"answer": outputs["pooled"].tolist(), "parsed": "onnx" in sys.modules, **created}))
+answer = outputs["pooled"].tolist()
+print(json.dumps({"answer": answer, "parsed": "onnx" in sys.modules, **created}))
 """
 
 

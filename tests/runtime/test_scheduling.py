@@ -25,14 +25,22 @@ def wide():
 @contextmanager
 def blocked_queue(threads=1):
     """Keeps every worker of the shared queue busy, so that what is submitted meanwhile waits."""
-    blocker = plait.Interpreter(plait.load(ENDLESS), threads)
-    fetches = [blocker.submit({"x": normal(1)}, timeout=PATIENCE) for _ in range(threads)]
-    while not all(fetch.running() for fetch in fetches):
-        time.sleep(0.001)
+    blocker = plait.Interpreter(program("(float x) => (float y) { y = Neg(x) }"), threads)
+    meeting = threading.Barrier(threads + 1, timeout=PATIENCE)
+    blocker.add_hook(lambda step: meeting.wait(), lambda step: meeting.wait())
+    for _ in range(threads):
+        blocker.submit({"x": 1}, alone=True)
+    meeting.wait()
     yield
-    for fetch in fetches:
-        fetch.cancel()
-        assert type(fetch.exception(PATIENCE)) is plait.CancelledError
+    meeting.wait()
+
+
+def minutes_of_work(threads):
+    layers = " ".join(f"x{n + 1} = MatMul(x{n}, x0)" for n in range(2000))
+    model = program(f"(float[n, n] x0) => (float[n, n] x2000) {{ {layers} }}")
+    interpreter = plait.Interpreter(model, threads)
+    interpreter.prepare()
+    return interpreter, {"x0": np.eye(1500, dtype=np.float32)}
 
 
 def test_bits_do_not_depend_on_threads_or_on_who_else_runs(wide):
@@ -85,15 +93,24 @@ def test_a_busy_model_does_not_starve_another(wide):
     assert lone.times.ended < backlog[-1].times.started
 
 
+def test_long_and_endless_runs_do_not_starve_short_ones():
+    interpreter, feeds = minutes_of_work(1)
+    looper = plait.Interpreter(plait.load(ENDLESS), 1)
+    hogs = [interpreter.submit(feeds) for _ in range(2)]
+    hogs += [looper.submit({"x": normal(1)}) for _ in range(2)]
+    try:
+        assert interpreter.submit({"x0": [[1]]}).result(PATIENCE)["x2000"] == 1
+        assert not any(fetch.done() for fetch in hogs)
+    finally:
+        for fetch in hogs:
+            fetch.cancel()
+    assert {type(fetch.exception(PATIENCE)) for fetch in hogs} == {plait.CancelledError}
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("by_deadline", [False, True])
 def test_native_code_can_be_stopped_and_holds_no_gil(threads, by_deadline):
-    layers = " ".join(f"x{n + 1} = MatMul(x{n}, x0)" for n in range(2000))
-    model = program(f"(float[n, n] x0) => (float[n, n] x2000) {{ {layers} }}")
-    interpreter = plait.Interpreter(model, threads)
-    interpreter.prepare()
-    # In full, this would take a minute or more.
-    feeds = {"x0": np.eye(1500, dtype=np.float32)}
+    interpreter, feeds = minutes_of_work(threads)
     fetch = interpreter.submit(feeds, timeout=0.05 if by_deadline else None)
     while not by_deadline and not fetch._control.stoppers:
         time.sleep(0.001)

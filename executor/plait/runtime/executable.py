@@ -91,12 +91,16 @@ class Executable:
             return self._code
 
     @cached_property
+    def is_open_ended(self) -> bool:
+        """Whether the first plan leaves out work: that of later stages and of sub-blocks."""
+        has_blocks = any(isinstance(work, HostStep) and work.blocks for work in self.works)
+        return has_blocks or len(self.build.stages) > 1
+
+    @cached_property
     def gains_from_groups(self) -> bool:
         """Members of a group wait for each other, so their work must be known and shared."""
         steps = (step for work in self.works if isinstance(work, Segment) for step in work.steps)
-        loops = any(isinstance(work, HostStep) and work.blocks for work in self.works)
-        shares_weights = any(isinstance(step.kernel, Dense) for step in steps)
-        return shares_weights and len(self.build.stages) == 1 and not loops
+        return not self.is_open_ended and any(isinstance(step.kernel, Dense) for step in steps)
 
     @property
     def nbytes(self) -> int:

@@ -21,12 +21,12 @@ from plait.runtime.entry import Entry
 from plait.runtime.executable import executable_for, prepare
 from plait.runtime.feeds import as_feed, as_result
 from plait.runtime.machine import usable_cores
+from plait.runtime.plaiting import SharedQueue, run_here
 from plait.runtime.profile import Profile, Profiler
-from plait.runtime.requests import Fetch, Outputs, Request, serve_group
+from plait.runtime.requests import Fetch, Outputs, Request
 from plait.runtime.run import Run
 from plait.runtime.scheduler import Order, Scheduler
 from plait.runtime.shortcuts import Shortcuts, signature
-from plait.runtime.work_queue import WorkQueue
 
 Feeds = Mapping[str, object]
 Names = Sequence[str] | str | None
@@ -44,8 +44,8 @@ def _backend(place: str) -> Backend:
 
 
 @cache
-def _work_queue(place: str, threads: int) -> WorkQueue[Request]:
-    return WorkQueue(threads, serve_group)
+def _shared_queue(place: str, threads: int) -> SharedQueue:
+    return SharedQueue(threads)
 
 
 class Interpreter:
@@ -74,7 +74,7 @@ class Interpreter:
         if order not in get_args(Order):
             raise InputError(f"order must be one of {', '.join(get_args(Order))}, not '{order}'")
         with _places_lock:
-            backend, self._queue = _backend(self.place), _work_queue(self.place, self.threads)
+            backend, self._queue = _backend(self.place), _shared_queue(self.place, self.threads)
         self._scheduler = Scheduler(backend, self.threads, order, self._queue.offer)
         self._entry = lru_cache(64)(partial(Entry.of, program))
         self._outputs = tuple(spec.name for spec in program.outputs)
@@ -133,9 +133,7 @@ class Interpreter:
     ) -> list[Outputs]:
         """Run requests of any shapes in shared passes over the weights. No answer changes."""
         pending = [self._request(feeds, fetch, timeout, self._hooks) for feeds in requests]
-        waiting = iter(pending)
-        while pending and pending[-1].outcome is None:
-            serve_group(waiting)
+        run_here(pending)
         return [request.result() for request in pending]
 
     def submit(
@@ -152,7 +150,7 @@ class Interpreter:
         """
         request = self._request(feeds, fetch, timeout, self._hooks)
         request.fetch = Fetch(request.control)
-        self._queue.put(request if alone else (request.entry.key, self._scheduler.order), request)
+        self._queue.put(request, alone)
         return request.fetch
 
     def add_hook(
@@ -212,7 +210,7 @@ class Interpreter:
 
     @staticmethod
     def _run_now(request: Request) -> Outputs:
-        serve_group(iter((request,)))
+        run_here([request])
         return request.result()
 
     def _collect(self, names: Sequence[str], key: Hashable | None, run: Run) -> Outputs:

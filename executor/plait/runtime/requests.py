@@ -1,9 +1,9 @@
-"""Requests from callers, and how those that wait together are run together."""
+"""A caller's request, from its arrival to its answer."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -14,11 +14,6 @@ from plait.runtime.run import Run
 from plait.runtime.scheduler import Scheduler
 
 Outputs = dict[str, Data]
-
-# Past this much work a group gains little more, and only keeps its first members waiting.
-_GROUP_COST = 2_000_000_000
-_GROUP_BYTES = 64 << 20
-_GROUP_SIZE = 64
 
 
 class Fetch(Future[Outputs]):
@@ -92,27 +87,3 @@ class Request:
             self.fetch.set_exception(outcome)
         else:
             self.fetch.set_result(outcome)
-
-
-def serve_group(waiting: Iterator[Request]) -> None:
-    """Take requests up to a budget of work and memory, and run those of one build together."""
-    groups: dict[int, list[tuple[Request, Run]]] = {}
-    cost = nbytes = size = 0
-    for request in waiting:
-        if run := request.start():
-            groups.setdefault(run.executable.serial, []).append((request, run))
-            cost, nbytes, size = cost + run.plan.cost, nbytes + run.plan.peak_bytes, size + 1
-            if cost >= _GROUP_COST or nbytes >= _GROUP_BYTES or size >= _GROUP_SIZE:
-                break
-            if not run.executable.gains_from_groups:
-                break
-    for group in groups.values():
-        runs = [run for _, run in group]
-        try:
-            group[0][0].scheduler.finish(runs)
-        except Exception as error:
-            for run in runs:
-                run.fail(error)
-        for request, run in group:
-            request.control.group_size = len(group)
-            request.end(run)

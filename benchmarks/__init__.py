@@ -1,0 +1,1 @@
+"""Benchmarks that time Plait beside its peers. Run them on a quiet machine."""

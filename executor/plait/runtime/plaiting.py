@@ -1,0 +1,96 @@
+"""Decides which requests run together, and on which threads."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from plait.runtime.requests import Request
+from plait.runtime.run import Run
+from plait.runtime.work_queue import WorkQueue
+
+# Costs count multiply-adds. Past these limits a group gains little more, and only keeps its
+# first members waiting.
+_GROUP_COST = 2_000_000_000
+_GROUP_BYTES = 64 << 20
+_GROUP_SIZE = 64
+_LONG_COST = 10_000_000_000
+
+
+class Member(NamedTuple):
+    request: Request
+    run: Run
+
+
+def run_together(group: Sequence[Member]) -> None:
+    """The members must have one build."""
+    started = time.perf_counter_ns()
+    runs = [run for _, run in group]
+    for run in runs:
+        run.control.times.started, run.control.group_size = started, len(group)
+    try:
+        group[0].request.scheduler.finish(runs)
+    except Exception as error:
+        for run in runs:
+            run.fail(error)
+    for request, run in group:
+        request.end(run)
+
+
+def take_groups(waiting: Iterator[Request]) -> list[list[Member]]:
+    """Take requests up to a budget of work and memory. One that fills it on its own runs last."""
+    groups: dict[int, list[Member]] = {}
+    cost = nbytes = size = 0
+    for request in waiting:
+        if (run := request.start()) is None:
+            continue
+        if run.plan.cost > _GROUP_COST or not run.executable.gains_from_groups:
+            return [*groups.values(), [Member(request, run)]]
+        groups.setdefault(run.executable.serial, []).append(Member(request, run))
+        cost, nbytes, size = cost + run.plan.cost, nbytes + run.plan.peak_bytes, size + 1
+        if cost >= _GROUP_COST or nbytes >= _GROUP_BYTES or size >= _GROUP_SIZE:
+            break
+    return list(groups.values())
+
+
+def run_here(requests: Sequence[Request]) -> None:
+    """Run all of them on the calling thread."""
+    waiting = iter(requests)
+    while groups := take_groups(waiting):
+        for group in groups:
+            run_together(group)
+
+
+class SharedQueue:
+    """The queue of a place.
+
+    Runs that are long, and runs whose length depends on their data, are each passed on to
+    workers of their own. The system then shares the cores, and short runs never wait for them.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._arrivals = WorkQueue(threads, self._serve)
+        self._long = WorkQueue(threads, _serve_one)
+        self._open_ended = WorkQueue(threads, _serve_one)
+        self.offer: Callable[[Callable[[], None]], None] = self._arrivals.offer
+
+    def put(self, request: Request, alone: bool) -> None:
+        self._arrivals.put(request if alone else _lane(request), request)
+
+    def _serve(self, waiting: Iterator[Request]) -> None:
+        for group in take_groups(waiting):
+            request, run = group[0]
+            if run.executable.is_open_ended:
+                self._open_ended.put(_lane(request), group)
+            elif run.plan.cost > _LONG_COST:
+                self._long.put(_lane(request), group)
+            else:
+                run_together(group)
+
+
+def _lane(request: Request) -> tuple[str, str]:
+    return request.entry.key, request.scheduler.order
+
+
+def _serve_one(waiting: Iterator[list[Member]]) -> None:
+    if group := next(waiting, None):
+        run_together(group)
