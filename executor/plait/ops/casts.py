@@ -39,7 +39,7 @@ def cast(
     if to == _POWERS_OF_TWO:
         return _as_power_of_two(xp, x, saturate, round_mode)
     if saturate and to.name.startswith("float8"):
-        largest = float(ml_dtypes.finfo(to).max)
+        largest = float(ml_dtypes.finfo(to).max)  # type: ignore[no-untyped-call]
         x = xp.clip(x, -largest, largest)
     elif to.kind == "V" and not is_float(to):
         x = x.astype(INT64)

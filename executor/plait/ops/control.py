@@ -137,5 +137,6 @@ def scan(
 def captured_inputs(node: Node) -> list[Value]:
     """What a control-flow node hands to its sub-blocks unchanged, as their last inputs."""
     own = node.attributes.get("carried", 0) + node.attributes.get("num_scan_inputs", 0)
-    own += {"If": 1, "Loop": 2, "Scan": 0}[node.op]
+    own += node.attributes.get("mapped", 0)
+    own += {"If": 1, "Loop": 2, "Scan": 0, "SequenceMap": 0}[node.op]
     return [value for value in node.inputs[own:] if value]

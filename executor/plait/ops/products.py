@@ -27,12 +27,18 @@ def matmul(xp: ModuleType, a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
+def _check_gemm_ranks(a: int, b: int, transposed: float) -> None:
+    if b != 2:
+        raise ValueError(f"the second factor must be a matrix, but has rank {b}")
+    if a > 2 and transposed:
+        raise ValueError(f"transposing a first factor of rank {a} is not supported")
+
+
 def _gemm_type(
     shapes: Shapes, a: Value, b: Value, c: Value | None = None, **given: float
 ) -> TensorType:
     require_one_dtype([a, b, c])
-    if a.rank != 2 or b.rank != 2:
-        raise ValueError(f"the factors must be matrices, but have ranks {a.rank} and {b.rank}")
+    _check_gemm_ranks(a.rank, b.rank, given["transA"])
     left = a.shape[::-1] if given["transA"] else a.shape
     right = b.shape[::-1] if given["transB"] else b.shape
     shape = matmul_shape(shapes, left, right)
@@ -58,6 +64,7 @@ def gemm(
         is_whole = x.dtype.kind == "i" and factor % 1 == 0
         return x if factor == 1 else x * (int(factor) if is_whole else factor)
 
+    _check_gemm_ranks(a.ndim, b.ndim, transA)
     y = scaled(widened(a.T if transA else a) @ widened(b.T if transB else b), alpha)
     if c is not None and beta:
         y = y + xp.broadcast_to(scaled(widened(c), beta), y.shape)

@@ -52,7 +52,7 @@ def string_normalizer(
         raise ValueError(f"the rules of case for locale '{locale}' are not supported")
     if not x.ndim or x.shape[:-1] not in ((), (1,)):
         raise ValueError(f"the input must be one row, but has shape {list(x.shape)}")
-    change = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}[case_change_action]
+    change = {"NONE": str.__str__, "LOWER": str.lower, "UPPER": str.upper}[case_change_action]
     fold = str if is_case_sensitive else str.lower
     dropped = set(map(fold, stopwords))
     kept = [change(text) for text in x.flat if fold(text) not in dropped]
