@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from plait.errors import ModelError
+from plait.formats.files import read_file
+from plait.formats.paddle import files as paddle_files
 from plait.graph.program import Program
 
 
@@ -16,6 +18,7 @@ class ModelSource:
 
     content: bytes = field(repr=False)
     path: Path | None = None
+    is_paddle: bool = False
 
     @property
     def folder(self) -> Path | None:
@@ -23,48 +26,49 @@ class ModelSource:
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+        """A Paddle graph does not name its weights file: its own path does, so that counts too."""
+        digest = hashlib.sha256(self.content)
+        if self.is_paddle and self.path:
+            digest.update(bytes(self.path))
+        return digest.hexdigest()
 
     def read(self) -> tuple[Program, tuple[Path, ...]]:
-        """The program, and the external data files that it read, relative to `folder`."""
-        # Importing onnx would take much of a warm start, which never comes here.
-        from plait.formats.onnx.model import read_model
-
+        """The program, and the other files that it read, relative to `folder`."""
+        # Importing onnx or protobuf would take much of a warm start, which never comes here.
         try:
+            if self.is_paddle and self.path:
+                from plait.formats.paddle.model import read_model as read_paddle_model
+
+                return read_paddle_model(self.content, self.path)
+            from plait.formats.onnx.model import read_model
+
             return read_model(self.content, self.digest, self.folder)
         except ModelError as error:
             raise ModelError(f"cannot load {self.path or 'the model'}: {error}") from error
 
 
 def open_model(source: str | os.PathLike[str] | bytes) -> ModelSource:
-    """Open a model file, a folder that holds one model, or the bytes of an ONNX file."""
+    """Open a model file, a folder that holds one, a Paddle prefix, or the bytes of ONNX."""
     if isinstance(source, bytes | bytearray | memoryview):
         return ModelSource(bytes(source))
     path = Path(source).expanduser()
     try:
-        if path.is_dir():
-            path = _model_in(path)
-        return ModelSource(read_file(path), path.absolute())
+        path = _model_in(path) if path.is_dir() else paddle_files.graph_file_for(path)
+        is_paddle = paddle_files.is_graph_file(path) or path.suffix.lower() == ".json"
+        if not is_paddle:
+            paddle_files.refuse_weights_alone(path)
+        return ModelSource(read_file(path), path.absolute(), is_paddle)
     except OSError as error:
         raise ModelError(f"cannot load {path}: {error.strerror}") from error
     except ValueError as error:
         raise ModelError(f"cannot load {path}: {error}") from error
 
 
-def read_file(path: Path) -> bytes:
-    """The content of a model or data file. Raises `OSError` or `ValueError`."""
-    if path.exists() and not path.is_file():
-        raise ValueError("it is not a regular file")
-    content = path.read_bytes()
-    if content.startswith(b"version https://git-lfs"):
-        raise ValueError("it is a Git LFS pointer; run `git lfs pull` to get the real file")
-    return content
-
-
 def find_model_file(path: str | os.PathLike[str]) -> Path | None:
-    """The model file that a file or a model folder stands for, if there is just one."""
+    """The model file that a file, a prefix or a model folder stands for, if there is just one."""
     path = Path(path)
     if not path.is_dir():
+        path = paddle_files.graph_file_for(path)
         return path if _is_model_file(path) else None
     candidates = _candidates(path)
     return candidates[0] if len(candidates) == 1 else None
@@ -77,18 +81,23 @@ def file_digest(path: str | os.PathLike[str]) -> str:
 
 def _is_model_file(path: Path) -> bool:
     # Archives made on macOS carry a hidden "._" twin of each file.
-    return path.suffix.lower() == ".onnx" and not path.name.startswith("._") and path.is_file()
+    if path.name.startswith("._"):
+        return False
+    return (path.suffix.lower() == ".onnx" and path.is_file()) or paddle_files.is_graph_file(path)
 
 
 def _candidates(folder: Path) -> list[Path]:
     usual = folder / "model.onnx"
-    return [usual] if usual.is_file() else sorted(filter(_is_model_file, folder.iterdir()))
+    if usual.is_file():
+        return [usual]
+    return paddle_files.without_twins(sorted(filter(_is_model_file, folder.iterdir())))
 
 
 def _model_in(folder: Path) -> Path:
     candidates = _candidates(folder)
     if not candidates:
-        raise ValueError("the folder holds no .onnx file")
+        paddle_files.refuse_weights_alone(folder)
+        raise ValueError("the folder holds no .onnx file and no Paddle program")
     if len(candidates) > 1:
         names = ", ".join(path.name for path in candidates)
         raise ValueError(f"the folder holds several models; name one of {names}")

@@ -44,6 +44,13 @@ def sequence_insert(
     return [*items[:index], item, *items[index:]]
 
 
+@op("SequenceStore", None)
+def sequence_store(xp: ModuleType, items: list[Array], item: Array, position: Array) -> list[Array]:
+    """Replaces an item, or adds one just past the end."""
+    index = _position(position, len(items), len(items))
+    return [*items[:index], item, *items[index + 1 :]]
+
+
 @op("SequenceErase", None)
 def sequence_erase(
     xp: ModuleType, items: list[Array], position: Array | None = None

@@ -1,13 +1,16 @@
 """Spreads one large batch over several interpreters, and joins their results."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from itertools import pairwise
 
 import numpy as np
 
 from plait.errors import InputError
-from plait.graph.types import Data, dtype_name, shape_text
+from plait.graph.program import TensorSpec
+from plait.graph.types import INT64, Array, Data, dtype_name, shape_text
+from plait.ops.ragged import LOD_SUFFIX, checked_offsets
+from plait.runtime.feeds import as_feed
 from plait.runtime.interpreter import Interpreter, Names
 from plait.runtime.requests import Fetch, Outputs
 
@@ -15,8 +18,9 @@ from plait.runtime.requests import Fetch, Outputs
 class SplitFetch:
     """The parts of a split batch, while they run."""
 
-    def __init__(self, parts: Sequence[Fetch]) -> None:
+    def __init__(self, parts: Sequence[Fetch], ragged: Collection[str] = ()) -> None:
         self.parts = tuple(parts)
+        self._offsets = {name + LOD_SUFFIX for name in ragged}
 
     def done(self) -> bool:
         return all(part.done() for part in self.parts)
@@ -37,9 +41,13 @@ class SplitFetch:
         return [part.result() for part in self.parts]
 
     def merged(self, timeout: float | None = None) -> Outputs:
-        """Each output, with the parts joined along its first axis."""
+        """Each output, with the parts joined along its first axis and their offsets shifted."""
         parts = self.unmerged(timeout)
-        return {name: merge(name, [part[name] for part in parts]) for name in parts[0]}
+        pieces = {name: [part[name] for part in parts] for name in parts[0]}
+        return {
+            name: _merge_offsets(own) if name in self._offsets else merge(name, own)
+            for name, own in pieces.items()
+        }
 
 
 def submit_split(
@@ -52,32 +60,71 @@ def submit_split(
 ) -> SplitFetch:
     """Give each interpreter a share of the rows. Only the caller knows that rows are independent.
 
-    Feeds are cut along their first axis, except scalars and those named in `whole`.
+    Feeds are cut along their first axis, except scalars and those named in `whole`. Ragged
+    feeds are cut between the sequences of their outermost level.
     """
     if not interpreters:
         raise InputError("a split needs at least one interpreter")
     if unknown := sorted(set(whole).difference(feeds)):
         raise InputError(f"'{unknown[0]}' is to be kept whole, but is not among the feeds")
-    rows = {name: len(feed) for name, feed in feeds.items() if name not in whole and np.ndim(feed)}
-    if len(set(rows.values())) != 1:
-        counts = ", ".join(f"'{name}' has {count}" for name, count in rows.items())
+    ragged = _ragged(spec.name for spec in interpreters[0].program.inputs)
+    companions = {name + LOD_SUFFIX for name in ragged}
+    levels = {
+        name: _levels(name, feeds, ragged)
+        for name, feed in feeds.items()
+        if name not in whole and name not in companions and np.ndim(feed)
+    }
+    counts = {name: len(lod[-1]) - 1 if lod else len(feeds[name]) for name, lod in levels.items()}
+    if len(set(counts.values())) != 1:
+        listed = ", ".join(f"'{name}' has {count}" for name, count in counts.items())
+        unit = "rows or sequences" if ragged else "rows"
         raise InputError(
-            f"a split needs feeds with equally many rows, but {counts or 'none has any'}"
+            f"a split needs feeds with equally many {unit}, but {listed or 'none has any'}"
         )
-    total = max(rows.values())
+    total = max(counts.values())
     shares = max(1, min(len(interpreters), total))
     bounds = [total * share // shares for share in range(shares + 1)]
-    return SplitFetch(
-        [
-            interpreter.submit(
-                {name: feed[start:stop] if name in rows else feed for name, feed in feeds.items()},
-                fetch,
-                timeout,
-                alone=True,
-            )
-            for interpreter, (start, stop) in zip(interpreters, pairwise(bounds), strict=False)
-        ]
-    )
+    parts = []
+    for interpreter, (start, stop) in zip(interpreters, pairwise(bounds), strict=False):
+        share = dict(feeds)
+        for name, lod in levels.items():
+            share |= _cut(name, feeds[name], lod, start, stop)
+        parts.append(interpreter.submit(share, fetch, timeout, alone=True))
+    return SplitFetch(parts, _ragged(spec.name for spec in interpreters[0].program.outputs))
+
+
+def _ragged(declared: Iterable[str]) -> set[str]:
+    """The names that have a companion of offsets."""
+    names = set(declared)
+    return {name for name in names if name + LOD_SUFFIX in names}
+
+
+def _levels(name: str, feeds: Mapping[str, Data], ragged: Collection[str]) -> list[Array]:
+    """A feed's offsets, from the innermost level."""
+    levels: list[Array] = []
+    while name in ragged:
+        items = levels[-1] if levels else feeds[name]
+        name += LOD_SUFFIX
+        given = as_feed(TensorSpec(name, INT64, None, "optional"), feeds.get(name))
+        try:
+            levels.append(checked_offsets(np, items, given, name=name, nested=bool(levels)))
+        except ValueError as error:
+            raise InputError(str(error)) from error
+    return levels
+
+
+def _cut(name: str, feed: Data, levels: Sequence[Array], start: int, stop: int) -> dict[str, Data]:
+    """The outermost items from `start` to `stop`, with offsets that count from 0 again."""
+    share = {}
+    for depth, offsets in reversed(list(enumerate(levels, 1))):
+        share[name + LOD_SUFFIX * depth] = offsets[start : stop + 1] - offsets[start]
+        start, stop = offsets[start], offsets[stop]
+    return share | {name: feed[start:stop]}
+
+
+def _merge_offsets(parts: Sequence[Array]) -> Array:
+    """Each part's offsets go on from where the last part's ended."""
+    return np.cumsum(np.concatenate([parts[0][:1], *map(np.diff, parts)]))
 
 
 def merge(name: str, parts: Sequence[Data]) -> Data:

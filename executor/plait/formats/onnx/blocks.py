@@ -1,12 +1,12 @@
 """Closes sub-blocks over what they use from outside, and completes control-flow nodes."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
+from plait.formats.emitter import closed_over
 from plait.formats.onnx.draft import Draft
-from plait.graph.ir import Graph, Value
+from plait.graph.ir import Graph
 from plait.graph.program import TensorSpec
 from plait.graph.types import FLOAT32, Array
 
@@ -24,9 +24,9 @@ def close_blocks(node: Draft, declared_output: Callable[[int], TensorSpec]) -> N
         _require_arity(blocks["body"], len(node.inputs), node.output_count)
     elif node.op in ("Loop", "Scan"):
         _describe_state(node, blocks["body"], declared_output)
-    captured = list(dict.fromkeys(v for block in blocks.values() for v in block.free_values()))
+    captured, closed = closed_over(blocks)
     node.inputs += captured
-    node.attributes |= {name: _closed(block, captured) for name, block in blocks.items()}
+    node.attributes |= closed
 
 
 def _describe_state(node: Draft, body: Graph, declared_output: Callable[[int], TensorSpec]) -> None:
@@ -52,10 +52,3 @@ def _require_arity(block: Graph, inputs: int, outputs: int) -> None:
 def _empty_stack(item: TensorSpec) -> Array:
     extents = (dim if isinstance(dim, int) else 0 for dim in item.shape or ())
     return np.empty((0, *extents), FLOAT32 if item.dtype is None else item.dtype)
-
-
-def _closed(block: Graph, captured: list[Value]) -> Graph:
-    inner = {value: Value(value.name) for value in captured}
-    nodes = [replace(n, inputs=[v and inner.get(v, v) for v in n.inputs]) for n in block.nodes]
-    outputs = [inner.get(value, value) for value in block.outputs]
-    return Graph([*block.inputs, *inner.values()], nodes, outputs)

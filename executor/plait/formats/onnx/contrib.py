@@ -6,15 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from plait.formats.onnx.draft import Draft, constant
-from plait.formats.onnx.translation import (
-    by_rank,
-    count_to,
-    extent,
-    number_like,
-    plus,
-    translation,
-)
+from plait.formats.emitter import constant, count_to, extent, plus
+from plait.formats.onnx.draft import Draft
+from plait.formats.onnx.translation import by_rank, number_like, translation
 from plait.graph.ir import Value
 
 CONTRIB = "com.microsoft"

@@ -3,17 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from plait.formats.emitter import constant, count_to, extent, plus, refuse
 from plait.formats.onnx.contrib import CONTRIB
-from plait.formats.onnx.draft import Draft, constant
-from plait.formats.onnx.translation import (
-    by_rank,
-    count_to,
-    extent,
-    number_like,
-    plus,
-    refuse,
-    translation,
-)
+from plait.formats.onnx.draft import Draft
+from plait.formats.onnx.translation import by_rank, number_like, translation
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, INT64
 

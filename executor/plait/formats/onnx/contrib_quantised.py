@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from plait.formats.emitter import constant, plus, refuse
 from plait.formats.onnx.contrib import CONTRIB
-from plait.formats.onnx.draft import Draft, constant
-from plait.formats.onnx.translation import plus, refuse, translation
+from plait.formats.onnx.draft import Draft
+from plait.formats.onnx.translation import translation
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, Array
 

@@ -5,19 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
+from plait.formats.emitter import Emitter, constant
 from plait.graph.ir import Node, Value
 from plait.graph.types import INT64
 
 
-def constant(elements: Any, dtype: DTypeLike = INT64) -> Value:
-    return Value.of(np.array(elements, dtype))
-
-
 @dataclass
-class Draft:
+class Draft(Emitter):
     """A node that may still be edited. `version` is the model's opset for the node's domain."""
 
     op: str
@@ -39,15 +35,6 @@ class Draft:
         """Turn an attribute, if it was given, into a constant input."""
         if name in self.attributes:
             self.set_input(position, constant(self.attributes.pop(name), dtype))
-
-    def emit(self, op: str, *inputs: Value | None, **attributes: Any) -> Value:
-        """Add a node, already in our form, ahead of this one."""
-        return self.emit_many(1, op, *inputs, **attributes)[0]
-
-    def emit_many(self, count: int, op: str, *inputs: Value | None, **given: Any) -> list[Value]:
-        outputs = [Value("") for _ in range(count)]
-        self.emitted.append(Node(op, list(inputs), outputs, given, self.sources))
-        return list(outputs)
 
 
 Upgrade: TypeAlias = Callable[[Draft], Value | Sequence[Value] | None]

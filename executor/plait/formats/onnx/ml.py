@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ValueInfoProto
 
-from plait.formats.onnx.draft import Draft, constant
+from plait.formats.emitter import constant
+from plait.formats.onnx.draft import Draft
 from plait.formats.onnx.tensors import tensor_spec
 from plait.formats.onnx.translation import translation
 from plait.graph.ir import Value

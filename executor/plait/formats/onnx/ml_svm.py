@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plait.formats.onnx.draft import Draft, constant
+from plait.formats.emitter import constant, refuse
+from plait.formats.onnx.draft import Draft
 from plait.formats.onnx.ml import ML, as_rows, best_label, both_classes, categories, transformed
-from plait.formats.onnx.translation import refuse, translation
+from plait.formats.onnx.translation import translation
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, Array
 

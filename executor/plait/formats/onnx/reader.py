@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -12,6 +12,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
 from plait.errors import ModelError
+from plait.formats.emitter import Refusals
 from plait.formats.onnx import long_tail
 from plait.formats.onnx.blocks import close_blocks
 from plait.formats.onnx.draft import Draft, upgrades_for
@@ -62,19 +63,14 @@ class Reader:
         self._tensors = tensors
         self._types = long_tail.InferredTypes(model)
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
-        self._refused: defaultdict[str, list[str]] = defaultdict(list)
+        self._refusals = Refusals()
 
     def main_graph(self) -> Graph:
         opsets = {"": 1} | _opsets(self._model.opset_import)
         if opsets[""] > (newest := onnx.defs.onnx_opset_version()):
             raise ModelError(f"it uses opset {opsets['']}, and the newest known is {newest}")
         graph = self._graph(self._model.graph, _Scope(opsets))
-        if self._refused:
-            lines = (
-                f"\n  {fault} (node '{names[0]}'{f' and {len(names) - 1} more' * (len(names) > 1)})"
-                for fault, names in self._refused.items()
-            )
-            raise ModelError(f"it has operators that cannot run:{''.join(lines)}")
+        self._refusals.raise_any()
         return graph
 
     def _graph(self, proto: GraphProto, outer: _Scope) -> Graph:
@@ -97,9 +93,8 @@ class Reader:
                     raise ValueError(f"it gives only {len(results)} outputs")
             except (ValueError, LookupError) as error:
                 # Reading goes on, so that one message lists everything.
-                reason = f"it lacks {error}" if isinstance(error, KeyError) else error
                 op = ".".join(filter(None, (_domain(proto.domain), proto.op_type)))
-                self._refused[f"{op}: {reason}"].append(name)
+                self._refusals.add(op, name, error)
                 results = [Value("") for _ in proto.output]
             for output, value in zip(proto.output, results, strict=False):
                 if output and not scope.callers:

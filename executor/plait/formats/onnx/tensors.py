@@ -10,7 +10,7 @@ import onnx
 from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
 from plait.errors import ModelError
-from plait.formats.source import read_file
+from plait.formats.files import read_beside
 from plait.graph.program import TensorSpec
 from plait.graph.types import STRING, Array, DType
 
@@ -114,23 +114,9 @@ class Tensors:
             if self._folder is None:
                 raise ValueError(f"its data is in '{location}', so load the model by its path")
             try:
-                if not _stays_inside(self._folder, relative):
-                    raise ValueError("it is outside the model's folder")
-                self._files[relative] = read_file(self._folder / relative)
+                self._files[relative] = read_beside(self._folder, location)
             except OSError as error:
                 raise ValueError(f"data file '{location}': {error.strerror}") from error
-            except (ValueError, RuntimeError) as error:
+            except ValueError as error:
                 raise ValueError(f"data file '{location}': {error}") from error
         return self._files[relative]
-
-
-def _stays_inside(folder: Path, relative: Path) -> bool:
-    if relative.is_absolute() or ".." in relative.parts:
-        return False
-    folder = folder.resolve()
-    allowed = [folder]
-    # In the hub's cache, CACHE/models--NAME/snapshots/... holds links to a folder of blobs.
-    for parent in folder.parents:
-        if parent.name == "snapshots" and parent.parent.name.startswith("models--"):
-            allowed += [parent.parent / "blobs", parent.parent.parent / "blobs"]
-    return any(map((folder / relative).resolve().is_relative_to, allowed))

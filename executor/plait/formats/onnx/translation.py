@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias, TypeVar
 
-from plait.formats.onnx.draft import Draft, constant, upgrade
+from plait.formats.emitter import constant, refuse
+from plait.formats.onnx.draft import Draft, upgrade
 from plait.formats.onnx.long_tail import find_schema
 from plait.graph.ir import Graph, Value
 from plait.graph.types import FLOAT32
@@ -40,27 +41,8 @@ def translation(domain: str, *ops: str) -> Callable[[_T], _T]:
     return register
 
 
-def refuse(**options: object) -> None:
-    """Raise for the first of these inputs and attributes that is in use."""
-    for name, given in options.items():
-        if given:
-            raise ValueError(f"'{name}' is not supported")
-
-
 def number_like(node: Draft, number: Any, x: Value) -> Value:
     return node.emit("CastLike", constant(number, FLOAT32), x)
-
-
-def plus(node: Draft, x: Value, addend: Value | None) -> Value:
-    return node.emit("Add", x, addend) if addend else x
-
-
-def extent(node: Draft, x: Value, axis: int) -> Value:
-    return node.emit("Gather", node.emit("Shape", x), constant(axis))
-
-
-def count_to(node: Draft, stop: Value) -> Value:
-    return node.emit("Range", constant(0), stop, constant(1))
 
 
 def by_rank(

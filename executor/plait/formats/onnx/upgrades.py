@@ -3,7 +3,8 @@
 import numpy as np
 import onnx
 
-from plait.formats.onnx.draft import Draft, constant, upgrade
+from plait.formats.emitter import constant
+from plait.formats.onnx.draft import Draft, upgrade
 from plait.formats.onnx.tensors import element_dtype
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, INT64

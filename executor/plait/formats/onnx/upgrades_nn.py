@@ -1,6 +1,7 @@
 """Older forms of the neural-network operators."""
 
-from plait.formats.onnx.draft import Draft, constant, upgrade
+from plait.formats.emitter import constant
+from plait.formats.onnx.draft import Draft, upgrade
 from plait.formats.onnx.tensors import element_dtype
 from plait.graph.types import FLOAT32
 

@@ -1,0 +1,103 @@
+"""The interpolation ops."""
+
+from collections.abc import Sequence
+
+from plait.formats.emitter import constant, count_to, extent
+from plait.formats.paddle.call import Call, Integers, known
+from plait.formats.paddle.translation import translation
+from plait.formats.paddle.translations.images import channels_first
+from plait.graph.ir import Value
+from plait.graph.types import FLOAT32, INT64
+
+_METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
+_LEGACY = "|".join(["nearest_interp", "bilinear_interp", *(f"{m}_interp_v2" for m in _METHODS)])
+_PIR = "|".join(f"{method}_interp" for method in _METHODS)
+_EXACT_SCALES = {2.0**power for power in range(-6, 7)}
+
+
+@translation(legacy=f"{_LEGACY}(X, OutSize, SizeTensor, Scale, data_format=data_layout)")
+@translation(pir=f"{_PIR}(x, size, size_list, scale_tensor)")
+def interpolate(
+    call: Call,
+    x: Value,
+    size: Value | None = None,
+    size_list: Integers = (),
+    scale_tensor: Value | None = None,
+    scale: float | Sequence[float] = (),
+    out_d: int = 0,
+    out_h: int = 0,
+    out_w: int = 0,
+    interp_method: str = "bilinear",
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_format: str = "NCHW",
+) -> Value:
+    count = call.rank(x) - 2
+    mode = interp_method.removeprefix("bi").removeprefix("tri")
+    if align_corners:
+        mapping = "align_corners"
+    elif mode == "cubic" or (mode == "linear" and align_mode == 0):
+        mapping = "pytorch_half_pixel"
+    else:
+        mapping = "asymmetric"
+    scales = None if size_list or size else _scales(call, scale_tensor or scale, count)
+    # In the first version of these ops, whose scale is one number, it only gives the new size.
+    maps_by_scale = scales is not None and not isinstance(scale, float)
+
+    def resized(x: Value) -> Value:
+        options = {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": "floor"}
+        is_exact = mode != "nearest" or (
+            not align_corners and set(known(scales) or [None]) <= _EXACT_SCALES
+        )
+        if (
+            scales
+            and is_exact
+            and (maps_by_scale or (min(known(scales) or [0]) >= 1 and mode == "nearest"))
+        ):
+            return call.emit(
+                "Resize", x, None, _whole(call, constant([1, 1], FLOAT32), scales), **options
+            )
+        old = call.cast(call.emit("Shape", x, start=2), FLOAT32)
+        if scales:
+            sizes = call.cast(call.emit("Mul", old, scales), INT64)
+        else:
+            sizes = call.integers(size_list or size or [out_d, out_h, out_w][-count:])
+        if mode != "nearest":
+            sizes = _whole(call, call.emit("Shape", x, end=2), sizes)
+            return call.emit("Resize", x, None, None, sizes, **options)
+        new = call.cast(sizes, FLOAT32)
+        if align_corners:
+            gaps = call.apply("Max", call.apply("Sub", new, 1), 1)
+            ratios = call.emit("Div", call.apply("Sub", old, 1), gaps)
+        else:
+            ratios = (
+                call.emit("Reciprocal", scales) if maps_by_scale else call.emit("Div", old, new)
+            )
+        for axis in range(count):
+            extents = (call.emit("Gather", vector, constant(axis)) for vector in (sizes, ratios))
+            x = _nearest(call, x, 2 + axis, *extents, shift=0.5 if align_corners else 0)
+        return x
+
+    return channels_first(call, x, data_format, resized)
+
+
+def _scales(call: Call, given: Value | float | Sequence[float], count: int) -> Value | None:
+    """A float32 vector with one for each axis. A scale that is not positive stands for none."""
+    if (numbers := known(given)) is None:
+        assert isinstance(given, Value)
+        return call.emit("Expand", call.cast(given, FLOAT32), constant([count]))
+    if min(numbers, default=0) <= 0:
+        return None
+    return constant(numbers * count if len(numbers) == 1 else numbers, FLOAT32)
+
+
+def _whole(call: Call, leading: Value, spatial: Value) -> Value:
+    return call.emit("Concat", leading, spatial, axis=0)
+
+
+def _nearest(call: Call, x: Value, axis: int, size: Value, ratio: Value, shift: float) -> Value:
+    """Paddle multiplies by a ratio where Resize divides by a scale, and ties fall differently."""
+    places = call.emit("Mul", call.cast(count_to(call, size), FLOAT32), ratio)
+    indices = call.cast(call.apply("Add", places, shift), INT64)
+    last = call.apply("Sub", extent(call, x, axis), 1)
+    return call.emit("Gather", x, call.emit("Min", indices, last), axis=axis)
