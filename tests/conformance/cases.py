@@ -28,12 +28,6 @@ ROUNDED = "off by rounding, beyond the case's tolerance"
 
 # These do not count as passing, and must still be right to two epsilons.
 ROUNDING = {
-    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
-        "the graph itself takes log(1 + tiny), so ONNX's reference gives 0 as well"
-    ),
-    r"test_(sce_small_loss|logsoftmax_small_log_probability)_float32_.*": (
-        "the native LogSoftmax rounds log(1 + tiny) to 0"
-    ),
     r"test_attention_4d_causal_fp16_expanded": "float16 steps accumulate in float32 here",
 }
 

@@ -11,7 +11,6 @@ from tests.conformance.cases import (
 
 MAY_BE_REFUSED = {
     "test_scan_sum": "batched form of opset 8",
-    "test_gemm_.*": "transposing a first factor of rank",
 }
 
 

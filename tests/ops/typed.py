@@ -8,6 +8,7 @@ from plait.graph.ir import BIND
 from plait.graph.types import TensorType
 from plait.graph.verify import verify
 from plait.ops.evaluate import compute_node
+from plait.passes.recognise import recognise
 from plait.passes.specialise import specialise
 
 
@@ -20,7 +21,7 @@ def run_typed(graph, inputs, dynamic):
         symbols = tuple(dims.Symbol(f"x{position}.{axis}").dim for axis in range(x.ndim))
         return TensorType(x.dtype, symbols if dynamic else x.shape)
 
-    graph = specialise(graph, [input_type(*pair) for pair in enumerate(inputs)])
+    graph = recognise(specialise(graph, [input_type(*pair) for pair in enumerate(inputs)]))
     verify(graph)
     known = {None: None} | dict(zip(graph.inputs, inputs, strict=True))
     symbols = {}

@@ -40,6 +40,7 @@ MATCHES = [
     ("Gelu", f"p = Pow(x, three) q = Mul(p, cubic) i = Add(x, q) {TANH}"),
     ("Gelu", f"p = Mul(x, x) q = Mul(p, cubic) r = Add(q, one) i = Mul(x, r) {TANH}"),
     ("Softmax", f"{SOFTMAX} t = ReduceSum(e, last) y = Div(e, t)"),
+    ("LogSoftmax", f"{SOFTMAX} t = ReduceSum(e, last) l = Log(t) y = Sub(d, l)"),
 ]
 NEAR_MISSES = [
     ("LayerNormalization", f"m = ReduceMean(x, first) c = Sub(x, m) {SPREAD} y = Div(c, r)"),

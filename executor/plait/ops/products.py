@@ -27,19 +27,17 @@ def matmul(xp: ModuleType, a: Array, b: Array) -> Array:
     return xp.matmul(a, b)
 
 
-def _check_gemm_ranks(a: int, b: int, transposed: float) -> None:
+def _require_matrix(b: int) -> None:
     if b != 2:
         raise ValueError(f"the second factor must be a matrix, but has rank {b}")
-    if a > 2 and transposed:
-        raise ValueError(f"transposing a first factor of rank {a} is not supported")
 
 
 def _gemm_type(
     shapes: Shapes, a: Value, b: Value, c: Value | None = None, **given: float
 ) -> TensorType:
     require_one_dtype([a, b, c])
-    _check_gemm_ranks(a.rank, b.rank, given["transA"])
-    left = a.shape[::-1] if given["transA"] else a.shape
+    _require_matrix(b.rank)
+    left = (*a.shape[:-2], *a.shape[-2:][::-1]) if given["transA"] else a.shape
     right = b.shape[::-1] if given["transB"] else b.shape
     shape = matmul_shape(shapes, left, right)
     if c:
@@ -64,8 +62,8 @@ def gemm(
         is_whole = x.dtype.kind == "i" and factor % 1 == 0
         return x if factor == 1 else x * (int(factor) if is_whole else factor)
 
-    _check_gemm_ranks(a.ndim, b.ndim, transA)
-    y = scaled(widened(a.T if transA else a) @ widened(b.T if transB else b), alpha)
+    _require_matrix(b.ndim)
+    y = scaled(widened(a.mT if transA and a.ndim > 1 else a) @ widened(b.T if transB else b), alpha)
     if c is not None and beta:
         y = y + xp.broadcast_to(scaled(widened(c), beta), y.shape)
     return narrowed(xp, y, a.dtype)

@@ -28,7 +28,8 @@ def _per_channel(emit: Emit, vector: Value, rank: int) -> Value:
 def _gemm(emit: Emit, a: Value, b: Value, c: Value | None = None, **given: Any) -> Value | None:
     if a.dtype != FLOAT32:
         return None
-    a = emit("Transpose", a) if given["transA"] else a
+    if given["transA"] and a.rank > 1:
+        a = emit("Transpose", a, perm=(*range(a.rank - 2), a.rank - 1, a.rank - 2))
     b = emit("Transpose", b) if given["transB"] else b
     y = _scaled(emit, emit("MatMul", a, b), given["alpha"])
     return emit("Add", y, _scaled(emit, c, given["beta"])) if c and given["beta"] else y

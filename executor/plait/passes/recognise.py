@@ -14,11 +14,12 @@ recognise = Rules()
 _MOST_FACTORS = 8
 
 
-def _reduced(op: Op | None, reduction: str) -> Op | None:
-    """What `op` reduces along the last axis, keeping that axis."""
+def _reduced(op: Op | None, reduction: str, axis: int = -1) -> Op | None:
+    """What `op` reduces along this one axis, keeping it."""
     match op:
         case Op(name, [Op() as x, Op() as axes]) if name == reduction and op["keepdims"]:
-            return x if axes.scalar in (-1, x.value.rank - 1) else None
+            if axes.scalar is not None and (axes.scalar - axis) % x.value.rank == 0:
+                return x
     return None
 
 
@@ -78,15 +79,34 @@ def normalisation_weights(root: Op) -> Replacement | None:
     return Replacement(norm.name, inputs, dict(norm.node.attributes)) if inputs else None
 
 
+def _normalised_exponentials(
+    op: str, root: Op, lowered: Op | None, total: Op | None
+) -> Replacement | None:
+    """`op`, if `lowered` is x - max(x) and `total` is sum(exp(lowered)), along one axis."""
+    match lowered:
+        case Op("Sub", [Op() as x, peak]) if x.value.type == root.value.type:
+            for axis in range(x.value.rank):
+                match _reduced(total, "ReduceSum", axis):
+                    case Op("Exp", [same]) if (
+                        same is lowered and _reduced(peak, "ReduceMax", axis) is x
+                    ):
+                        return Replacement(op, [x], {"axis": axis, "flatten": False})
+    return None
+
+
 @recognise.at("Div", "Mul")
 def softmax(root: Op) -> Replacement | None:
-    """exp(x - max(x)) / sum(exp(x - max(x)))"""
     match _quotient(root):
-        case Op("Exp", [Op("Sub", [Op() as x, peak])]) as top, total if (
-            _reduced(peak, "ReduceMax") is x and _reduced(total, "ReduceSum") is top
-        ):
-            if root.value.type == x.value.type:
-                return Replacement("Softmax", [x], {"axis": -1, "flatten": False})
+        case Op("Exp", [lowered]), total:
+            return _normalised_exponentials("Softmax", root, lowered, total)
+    return None
+
+
+@recognise.at("Sub")
+def log_softmax(root: Op) -> Replacement | None:
+    match root.arguments:
+        case [lowered, Op("Log", [total])]:
+            return _normalised_exponentials("LogSoftmax", root, lowered, total)
     return None
 
 

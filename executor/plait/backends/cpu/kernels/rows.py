@@ -64,13 +64,30 @@ def softmax(k: KernelCode, spec: specs.Softmax) -> None:
         with k.each_shared(request.all(spec.rows)) as index:
             output, row = (tensor.at(*index) for tensor in tensors)
             peak = row_peak(k, length, row.load)
-            total = exponentiate(k, length, row, peak, output)
-            correction = k.log(total) if spec.logarithm else 1 / total
-            for start, lanes in k.vectors(length):
-                if spec.logarithm:
+            if spec.logarithm:
+                correction = _log_of_total(k, length, row, peak)
+                for start, lanes in k.vectors(length):
                     output.store(start, lanes, row.load(start, lanes) - peak - correction)
-                else:
-                    output.store(start, lanes, output.load(start, lanes) * correction)
+            else:
+                inverse = 1 / exponentiate(k, length, row, peak, output)
+                for start, lanes in k.vectors(length):
+                    output.store(start, lanes, output.load(start, lanes) * inverse)
+
+
+def _log_of_total(k: Code, length: Int, row: Tensor, peak: Num) -> Num:
+    """log(sum(exp(row - peak))). The peak's own 1 would round away a tiny rest, so it stays out."""
+
+    def ties(start: Int, lanes: Lanes) -> Num:
+        return (row.load(start, lanes) - peak == 0).cast(FLOAT32)
+
+    def others(start: Int, lanes: Lanes) -> Num:
+        lowered = row.load(start, lanes) - peak
+        return k.where(lowered == 0, 0, formulas.exp_of_negative(k, lowered))
+
+    rest = fold_row(k, length, others) + (fold_row(k, length, ties) - 1)
+    total = 1 + rest
+    # The quotient makes up for what forming `total` rounded off.
+    return k.where(total == 1, rest, k.log(total) * (rest / (total - 1)))
 
 
 def normalise(k: KernelCode, spec: specs.Normalise) -> None:
