@@ -11,6 +11,7 @@ from tests.zoo.oracle import reference_outputs, reference_session
 
 ROOT = Path(__file__).parents[2]
 DIGITS = ROOT / "models" / "digits"
+IRIS = ROOT / "models" / "iris"
 SEVEN = json.loads((DIGITS / "request.json").read_text())["inputs"][0]
 PIXELS = np.array([SEVEN["data"]], np.float32)
 

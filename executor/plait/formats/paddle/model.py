@@ -46,6 +46,7 @@ def describe(content: bytes) -> Description:
     try:
         return parse_pir(document)
     except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ModelError(
-            f"it is JSON, but not a program as Paddle writes it ({error!r}); {files.HOW_TO_EXPORT}"
+            f"it is JSON, but not a program as Paddle writes it ({cause}); {files.HOW_TO_EXPORT}"
         ) from error

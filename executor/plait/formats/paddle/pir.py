@@ -61,6 +61,8 @@ class _Parser:
             if item.get("OA", [True])[0]:
                 self.weights[name] = block.variables[name]
             return
+        if unknown := [operand["%"] for operand in item["I"] if operand["%"] not in self._names]:
+            raise ValueError(f"{item['#']} reads value {unknown[0]}, which nothing computes")
         operands = [self._names[operand["%"]] for operand in item["I"]]
         flat = [name for names in operands for name in names]
         attributes = {entry["N"]: _plain(entry["AT"]) for entry in item["A"]}

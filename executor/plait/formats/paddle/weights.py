@@ -27,7 +27,8 @@ def read_weights(
     names = sorted(declared)
     combined = files.combined_weights_file(graph)
     contents = {combined.name: names} if combined and names else {name: [name] for name in names}
-    arrays, digests = {}, {}
+    arrays: dict[str, Array] = {}
+    digests = {}
     for file, held in contents.items():
         try:
             content = read_beside(graph.parent, file)

@@ -99,7 +99,7 @@ def gelu(call: Call, x: Value, approximate: bool = False) -> Value:
 
 @translation(legacy="swish|silu(X)", pir="swish|silu(x)", rowwise=True)
 def swish(call: Call, x: Value, beta: float = 1) -> Value:
-    return call.emit("Swish", x, alpha=beta)
+    return call.emit("Mul", x, call.emit("Sigmoid", x if beta == 1 else call.apply("Mul", x, beta)))
 
 
 @translation(legacy="hard_sigmoid(X)", pir="hardsigmoid(x)", rowwise=True)

@@ -118,6 +118,12 @@ def size(call: Call, x: Value) -> Value:
     return call.as_declared(call.emit("Size", x))
 
 
+@translation(pir="assert(condition, _)")
+def assertion(call: Call, condition: Value) -> tuple[()]:
+    """Nothing reads it, so like any such op it is not run."""
+    return ()
+
+
 @translation(legacy="select_input(X, Mask)")
 def select_input(call: Call, choices: Values, mask: Value) -> Value:
     def select(otherwise: Value, then: Value) -> Value:

@@ -179,14 +179,15 @@ def multiclass_nms(
     background_label: int = 0,
 ) -> tuple[Value, ...]:
     offsets = _by_image(call, boxes, counts).offsets if call.rank(scores) == 2 else None
-    limits = {"least_score": score_threshold, "most_tried": nms_top_k, "most_kept": keep_top_k}
     results = call.emit_many(
         *(3, "MulticlassNms", boxes, scores, offsets),
         most_overlap=nms_threshold,
         tightening=nms_eta,
         in_pixels=not normalized,
         background=background_label,
-        **limits,
+        least_score=score_threshold,
+        most_tried=nms_top_k,
+        most_kept=keep_top_k,
     )
     return tuple(results)
 
@@ -206,14 +207,15 @@ def matrix_nms(
     normalized: bool = True,
     background_label: int = 0,
 ) -> tuple[Value, ...]:
-    limits = {"least_score": score_threshold, "most_tried": nms_top_k, "most_kept": keep_top_k}
     results = call.emit_many(
         *(3, "MatrixNms", boxes, scores),
         least_decayed=post_threshold,
         sigma=gaussian_sigma if use_gaussian else None,
         in_pixels=not normalized,
         background=background_label,
-        **limits,
+        least_score=score_threshold,
+        most_tried=nms_top_k,
+        most_kept=keep_top_k,
     )
     return tuple(results)
 
@@ -290,8 +292,9 @@ def distribute_proposals(
     chosen = [call.reshape(call.emit("NonZero", mask), -1) for mask in masks]
     order = call.integers(chosen)
     restore = call.emit_many(2, "TopK", order, call.integers(cut.rows), largest=0)[1]
-    return (
-        [call.emit("Gather", boxes, indices) for indices in chosen],
-        [cut.reduced(call.cast(mask, "int32"), "sum") for mask in masks],
-        call.unsqueeze(call.cast(restore, "int32"), 1),
-    )
+    shares = [cut.reduced(call.cast(mask, "int32"), "sum") for mask in masks]
+    parts = [
+        call.with_lod(call.emit("Gather", boxes, own), (Sequences.of_lengths(call, share).offsets,))
+        for own, share in zip(chosen, shares, strict=True)
+    ]
+    return parts, shares, call.unsqueeze(call.cast(restore, "int32"), 1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from plait.formats.emitter import constant, count_to, extent
-from plait.formats.paddle.call import Call, Integers
+from plait.formats.paddle.call import Call, Integers, known
 from plait.formats.paddle.translation import Ints, Values, translation
 from plait.graph.ir import Value
 
@@ -13,13 +13,13 @@ _STEPS = "steps=StridesTensor|StridesTensorList|StepsTensorList|strides"
 
 
 def _bound(index: int | Value) -> int | Value:
-    """ "To the end" is written as int32's limit, which the extent is not known to stay below."""
+    """An open end is written as int32's limit, which the extent is not known to stay below."""
     if isinstance(index, int) and abs(index) >= 2**31 - 1:
         return _FAR if index > 0 else -_FAR
     return index
 
 
-@translation(legacy=f"slice|strided_slice(Input, {_BOUNDS}, {_STEPS})")
+@translation(legacy=f"slice(Input, {_BOUNDS})")
 @translation(pir="slice|strided_slice(x, starts, ends, steps)")
 def slice_(
     call: Call,
@@ -30,8 +30,30 @@ def slice_(
     steps: Integers = (),
     decrease_axis: Ints = (),
 ) -> Value:
+    if call.facts.declared[x].is_array:
+        if call.results[0].is_array:
+            raise ValueError("it can take only one item of a tensor array")
+        return array_item(call, x, starts)
     y = _sliced(call, x, axes, starts, ends, steps, decrease_axis)
     return call.with_lod(call.as_declared(y), call.lod(x) if 0 not in axes else ())
+
+
+@translation(legacy=f"strided_slice(Input, {_BOUNDS}, {_STEPS})")
+def old_strided_slice(
+    call: Call,
+    x: Value,
+    axes: Ints,
+    starts: Integers,
+    ends: Integers,
+    steps: Integers,
+    decrease_axis: Ints = (),
+) -> Value:
+    """Before Paddle 3, a backward slice that ends at -1 takes the first element too."""
+    if min(known(steps) or [-1]) < 0:
+        stops, is_backward = call.integers(ends), call.apply("Less", call.integers(steps), 0)
+        is_whole = call.emit("And", is_backward, call.apply("Equal", stops, -1))
+        ends = call.emit("Where", is_whole, constant(-_FAR), stops)
+    return slice_(call, x, axes, starts, ends, steps, decrease_axis)
 
 
 def _sliced(

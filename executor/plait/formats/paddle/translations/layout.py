@@ -128,6 +128,12 @@ def tile(call: Call, x: Value, repeats: Integers) -> Value:
     return call.emit("Tile", call.unsqueeze(x, *range(rank - call.rank(x))), padded)
 
 
+@translation(legacy="repeat_interleave(X, repeats=Repeats, axis=dim)", pir="repeat_interleave(x)")
+def repeat_interleave(call: Call, x: Value, repeats: int, axis: int = 0) -> Value:
+    places = count_to(call, call.apply("Mul", extent(call, x, axis), repeats))
+    return call.emit("Gather", x, call.apply("Div", places, max(repeats, 1)), axis=axis)
+
+
 @translation(legacy="meshgrid(X)", pir="meshgrid(vectors)")
 def meshgrid(call: Call, vectors: Values) -> list[Value]:
     shape = call.integers([call.emit("Size", vector) for vector in vectors])

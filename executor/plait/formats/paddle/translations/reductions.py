@@ -37,8 +37,8 @@ def _cast(call: Call, x: Value, dtype: DTypeName) -> Value:
 _LEGACY = "(X, axis=dim, keepdim=keep_dim)"
 for _op, _legacy, _pir in (
     ("ReduceMean", "reduce_mean|mean", "mean"),
-    ("ReduceMax", "reduce_max", "max"),
-    ("ReduceMin", "reduce_min", "min"),
+    ("ReduceMax", "reduce_max|reduce_amax", "max|amax"),
+    ("ReduceMin", "reduce_min|reduce_amin", "min|amin"),
     ("ReduceProd", "reduce_prod", "prod"),
 ):
     translation(legacy=_legacy + _LEGACY, pir=f"{_pir}(x, axis)")(partial(reduce, _op))

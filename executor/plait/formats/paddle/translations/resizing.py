@@ -12,7 +12,7 @@ from plait.graph.types import FLOAT32, INT64
 _METHODS = ("nearest", "linear", "bilinear", "trilinear", "bicubic")
 _LEGACY = "|".join(["nearest_interp", "bilinear_interp", *(f"{m}_interp_v2" for m in _METHODS)])
 _PIR = "|".join(f"{method}_interp" for method in _METHODS)
-_EXACT_SCALES = {2.0**power for power in range(-6, 7)}
+_POWERS_OF_TWO = {2.0**power for power in range(7)}
 
 
 @translation(legacy=f"{_LEGACY}(X, OutSize, SizeTensor, Scale, data_format=data_layout)")
@@ -40,43 +40,27 @@ def interpolate(
         mapping = "pytorch_half_pixel"
     else:
         mapping = "asymmetric"
+    options = {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": "floor"}
     scales = None if size_list or size else _scales(call, scale_tensor or scale, count)
     # In the first version of these ops, whose scale is one number, it only gives the new size.
     maps_by_scale = scales is not None and not isinstance(scale, float)
+    has_no_ties = not align_corners and set(known(scales) or [None]) <= _POWERS_OF_TWO
 
     def resized(x: Value) -> Value:
-        options = {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": "floor"}
-        is_exact = mode != "nearest" or (
-            not align_corners and set(known(scales) or [None]) <= _EXACT_SCALES
-        )
-        if (
-            scales
-            and is_exact
-            and (maps_by_scale or (min(known(scales) or [0]) >= 1 and mode == "nearest"))
-        ):
-            return call.emit(
-                "Resize", x, None, _whole(call, constant([1, 1], FLOAT32), scales), **options
-            )
+        if scales and (has_no_ties if mode == "nearest" else maps_by_scale):
+            factors = call.emit("Concat", constant([1, 1], FLOAT32), scales, axis=0)
+            return call.emit("Resize", x, None, factors, **options)
         old = call.cast(call.emit("Shape", x, start=2), FLOAT32)
         if scales:
             sizes = call.cast(call.emit("Mul", old, scales), INT64)
         else:
             sizes = call.integers(size_list or size or [out_d, out_h, out_w][-count:])
-        if mode != "nearest":
-            sizes = _whole(call, call.emit("Shape", x, end=2), sizes)
-            return call.emit("Resize", x, None, None, sizes, **options)
-        new = call.cast(sizes, FLOAT32)
-        if align_corners:
-            gaps = call.apply("Max", call.apply("Sub", new, 1), 1)
-            ratios = call.emit("Div", call.apply("Sub", old, 1), gaps)
-        else:
-            ratios = (
-                call.emit("Reciprocal", scales) if maps_by_scale else call.emit("Div", old, new)
-            )
-        for axis in range(count):
-            extents = (call.emit("Gather", vector, constant(axis)) for vector in (sizes, ratios))
-            x = _nearest(call, x, 2 + axis, *extents, shift=0.5 if align_corners else 0)
-        return x
+        if mode == "nearest":
+            return _nearest(call, x, count, sizes, scales if maps_by_scale else None, align_corners)
+        if mode == "cubic" and not align_corners and 1 in (known(sizes) or ()):
+            raise ValueError("bicubic resizing to an extent of 1 is not supported")
+        shape = call.integers([call.emit("Shape", x, end=2), sizes])
+        return call.emit("Resize", x, None, None, shape, **options)
 
     return channels_first(call, x, data_format, resized)
 
@@ -91,13 +75,20 @@ def _scales(call: Call, given: Value | float | Sequence[float], count: int) -> V
     return constant(numbers * count if len(numbers) == 1 else numbers, FLOAT32)
 
 
-def _whole(call: Call, leading: Value, spatial: Value) -> Value:
-    return call.emit("Concat", leading, spatial, axis=0)
-
-
-def _nearest(call: Call, x: Value, axis: int, size: Value, ratio: Value, shift: float) -> Value:
+def _nearest(
+    call: Call, x: Value, count: int, sizes: Value, scales: Value | None, align_corners: bool
+) -> Value:
     """Paddle multiplies by a ratio where Resize divides by a scale, and ties fall differently."""
-    places = call.emit("Mul", call.cast(count_to(call, size), FLOAT32), ratio)
-    indices = call.cast(call.apply("Add", places, shift), INT64)
-    last = call.apply("Sub", extent(call, x, axis), 1)
-    return call.emit("Gather", x, call.emit("Min", indices, last), axis=axis)
+    old, new = (call.cast(v, FLOAT32) for v in (call.emit("Shape", x, start=2), sizes))
+    if align_corners:
+        gaps = call.apply("Max", call.apply("Sub", new, 1), 1)
+        ratios = call.emit("Div", call.apply("Sub", old, 1), gaps)
+    else:
+        ratios = call.emit("Reciprocal", scales) if scales else call.emit("Div", old, new)
+    for axis in range(count):
+        size, ratio = (call.emit("Gather", vector, constant(axis)) for vector in (sizes, ratios))
+        places = call.emit("Mul", call.cast(count_to(call, size), FLOAT32), ratio)
+        indices = call.cast(call.apply("Add", places, 0.5) if align_corners else places, INT64)
+        last = call.apply("Sub", extent(call, x, 2 + axis), 1)
+        x = call.emit("Gather", x, call.emit("Min", indices, last), axis=2 + axis)
+    return x
