@@ -20,7 +20,7 @@ _SOURCE = re.compile(
     r"hf:(?://)?(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<early>[^/@]+))?"
     r"(?:/(?P<file>[^@]*))?(?:@(?P<late>.+))?"
 )
-_USUAL_FILES = ("model.onnx", "onnx/model.onnx")
+_USUAL_FILES = ("model.onnx", "onnx/model.onnx", "inference.json", "inference.pdmodel")
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,16 @@ class HubModel:
         if not refresh and (cached := next(filter(self._cached, _USUAL_FILES), None)):
             return cached
         files = huggingface_hub.list_repo_files(self.repo, revision=self.revision)
-        models = [file for file in files if file.endswith(".onnx")]
+        models = [
+            file for file in files if file.endswith(".onnx") or _paddle_weights(file) in files
+        ]
         if usual := next((file for file in _USUAL_FILES if file in models), None):
             return usual
         if not models:
-            raise plait.ModelError(f"{self} has no .onnx file")
+            raise plait.ModelError(f"{self} has no .onnx file and no Paddle program")
         if len(models) > 1:
             raise plait.ModelError(
-                f"{self} has {len(models)} .onnx files; add one of them, such as "
+                f"{self} has {len(models)} models; add one of them, such as "
                 + " or ".join(f"/{file}" for file in models[:5])
             )
         return models[0]
@@ -116,7 +118,14 @@ class HubModel:
             raise plait.ModelError(f"cannot fetch {self}: {cause}") from error
 
 
+def _paddle_weights(file: str) -> str | None:
+    stem, suffix = posixpath.splitext(file)
+    return f"{stem}.pdiparams" if suffix in (".json", ".pdmodel") else None
+
+
 def _external_locations(path: Path) -> set[str]:
+    if weights := _paddle_weights(path.name):
+        return {weights}
     import onnx
     from google.protobuf.message import DecodeError, Message
 

@@ -41,7 +41,7 @@ def _made_up(program: plait.Program, size: int) -> dict[str, Any]:
     leading = {spec.shape[0] for spec in program.inputs if spec.shape} - {None}
     inputs = []
     for spec in program.inputs:
-        if spec.dtype is None:
+        if spec.dtype is None or (spec.kind == "optional" and spec.name.endswith(".lod")):
             continue
         shape = [
             dim if isinstance(dim, int) else 1 if axis == 0 or dim in leading else size

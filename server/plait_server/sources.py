@@ -1,5 +1,6 @@
 """What a SOURCE on the command line stands for: one or more named models."""
 
+import glob
 import os
 import re
 from collections.abc import Sequence
@@ -68,12 +69,15 @@ def _expand(text: str) -> list[Source]:
         return [replace(find_source(named["source"]), name=named["name"])]
     if source := _model_at(path):
         return [source]
-    if not path.exists():
+    if not path.exists() and not any(path.parent.glob(f"{glob.escape(path.name)}.pd*")):
         raise plait.ModelError(f"{text}: no such file or folder (a hub model is hf:OWNER/REPO)")
     if not path.is_dir():
         return [Source(path.stem, path)]  # the loader says best what is wrong with it
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    sources = [source for entry in entries if (source := _model_at(entry))]
+    weights = [entry for entry in entries if entry.suffix in (".pdiparams", ".pdparams")]
+    sources = [source for entry in entries if entry not in weights and (source := _model_at(entry))]
+    if not sources and weights:
+        return [Source(path.name, path)]
     if not sources:
         raise plait.ModelError(f"{text}: found no model in this folder or directly below it")
     return sources
@@ -81,7 +85,7 @@ def _expand(text: str) -> list[Source]:
 
 def _model_at(path: Path) -> Source | None:
     # Links are not followed: a model takes the name that the user sees.
-    name = Path(os.path.normpath(path.absolute())).name if path.is_dir() else path.stem
+    name = Path(os.path.normpath(path.absolute())).name if not path.is_file() else path.stem
     for place in (path, path / "onnx"):  # the second is where a hub repository keeps it
         if (file := plait.find_model_file(place)) and not _is_one_of_many(file, place):
             return Source(name, place)

@@ -12,7 +12,7 @@ import plait
 from plait_server.hub import HubModel
 from plait_server.sources import find_sources
 from tests.server.process import command
-from tests.server.samples import DIGITS, assert_reads_digits, save_model
+from tests.server.samples import DIGITS, IRIS, assert_reads_digits, save_model
 
 COMMIT = "1" * 40
 
@@ -65,17 +65,20 @@ def test_hub_sources(text, file, revision):
 
 @pytest.fixture
 def hub(tmp_path):
-    """A stand-in for the hub on loopback, whose one model keeps its weights in a second file."""
+    """A stand-in for the hub on loopback, whose models keep their weights in a second file."""
     folder, requests = tmp_path / "remote", []
     (folder / "onnx").mkdir(parents=True)
     model = onnx.load(DIGITS / "model.onnx")
     onnx.save(model, folder / "onnx/net.onnx", save_as_external_data=True, location="weights.bin")
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob("*/*")}
+    iris = {f"inference{path.suffix}": path.read_bytes() for path in IRIS.glob("model.*")}
+    repositories = {"repo": files, "paddle": iris | {"config.json": b"{}"}}
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             requests.append(self.path)
-            if self.path.startswith("/api/models/owner/repo/tree/"):
+            files = repositories[self.path.partition("/owner/")[2].partition("/")[0]]
+            if self.path.startswith("/api/models/"):
                 entries = [{"type": "file", "path": name, "size": 1, "oid": "0"} for name in files]
                 body = json.dumps(entries).encode()
             else:
@@ -101,7 +104,11 @@ def hub(tmp_path):
             "HF_HUB_DISABLE_TELEMETRY": 1,
             "PLAIT_CACHE_DIR": tmp_path / "cache",
         }
-        yield lambda *args: command("run", *args, DIGITS / "request.json", env=env), requests
+
+        def run(*args, example=DIGITS):
+            return command("run", *args, example / "request.json", env=env)
+
+        yield run, requests
         server.shutdown()
 
 
@@ -117,6 +124,12 @@ def test_a_hub_model_is_fetched_once_with_its_external_data(hub):
     assert requests == []
     assert run("hf:owner/repo/onnx/net.onnx", "--refresh").stdout == first.stdout
     assert "/owner/repo/resolve/main/onnx/net.onnx" in requests
+
+
+def test_a_paddle_model_comes_from_the_hub_with_its_weights(hub):
+    run, _ = hub
+    fetched, local = (run(source, example=IRIS) for source in ("hf:owner/paddle", IRIS))
+    assert json.loads(fetched.stdout)["outputs"] == json.loads(local.stdout)["outputs"]
 
 
 def test_a_file_that_the_hub_lacks(hub):
