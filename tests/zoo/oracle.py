@@ -32,3 +32,19 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
     """In the L2 norm."""
     expected = expected.astype(np.float64)
     return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def assert_agreement(results, answers, tolerance: float) -> None:
+    """Each holds the outputs of several runs. Integers must be equal."""
+    for actual, expected in zip(results, answers, strict=True):
+        assert list(actual) == list(expected)
+        for output, wanted in expected.items():
+            got = actual[output]
+            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), output
+            if wanted.dtype.kind == "f":
+                assert relative_error(got, wanted) < tolerance, output
+            else:
+                np.testing.assert_array_equal(got, wanted, output)
+    # Against a flat answer, an engine that computes nothing would pass.
+    firsts = [next(iter(expected.values())).ravel() for expected in answers]
+    assert np.ptp(np.concatenate(firsts)) > 0.1

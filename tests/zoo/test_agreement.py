@@ -1,10 +1,9 @@
 """Real models give onnxruntime's answers, at several shapes."""
 
-import numpy as np
 import pytest
 
 import plait
-from tests.zoo.oracle import reference_outputs, reference_session, relative_error
+from tests.zoo.oracle import assert_agreement, reference_outputs, reference_session
 
 pytestmark = pytest.mark.zoo
 models = pytest.importorskip("tests.zoo.models", reason="needs the zoo extra")
@@ -15,18 +14,6 @@ def test_model_agrees_with_onnxruntime(name):
     model = models.ZOO[name]
     session = reference_session(model.path())
     interpreter = plait.Interpreter(plait.load(model.path()))
-    answers = []
-    for feeds in model.feeds():
-        expected = reference_outputs(session, feeds)
-        actual = interpreter.run(feeds)
-        assert list(actual) == list(expected)
-        for output, wanted in expected.items():
-            got = actual[output]
-            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), output
-            if wanted.dtype.kind == "f":
-                assert relative_error(got, wanted) < model.tolerance, output
-            else:
-                np.testing.assert_array_equal(got, wanted, output)
-        answers.append(next(iter(expected.values())).ravel())
-    # Against a flat answer, an engine that computes nothing would pass.
-    assert np.ptp(np.concatenate(answers)) > 0.1
+    runs = model.feeds()
+    answers = [reference_outputs(session, feeds) for feeds in runs]
+    assert_agreement(map(interpreter.run, runs), answers, model.tolerance)
