@@ -56,7 +56,8 @@ def plot(workloads: dict[str, list[Result]], path: Path) -> None:
                     str(result.clients), point, (5, -8), textcoords="offset points", size=7
                 )
         axes.set(title=name, xlabel="requests per second", ylabel="median latency, ms")
-        axes.set(yscale="log", xlim=(0, None))
+        axes.set(yscale="log", xlim=(0, axes.get_xlim()[1] * 1.05))
+        axes.locator_params("x", nbins=5)
         axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_formatter=NullFormatter())
         axes.yaxis.set_major_formatter("{x:g}")
         axes.grid(alpha=0.3)

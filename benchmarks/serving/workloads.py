@@ -1,8 +1,10 @@
 """What the servers are asked: a model, and many distinct requests for it."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 import onnx
@@ -57,8 +59,11 @@ def _queries(random: Generator) -> Iterator[Feeds]:
 
 
 def _mixed(random: Generator) -> Iterator[Feeds]:
-    for length in random.lognormal(3.2, 0.9, 512).clip(4, 256).round().astype(int):
-        yield _sentence(random, length)
+    """Lognormal, with quantiles a golden ratio apart: a short run then meets the whole mix."""
+    logarithms = NormalDist(3.2, 0.9)
+    for step in range(1, 513):
+        length = math.exp(logarithms.inv_cdf(step * (5**0.5 - 1) / 2 % 1))
+        yield _sentence(random, min(max(round(length), 4), 256))
 
 
 def _text_lines(random: Generator) -> Iterator[Feeds]:

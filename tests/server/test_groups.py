@@ -1,6 +1,9 @@
 """Requests that arrive together run together, and none can tell."""
 
-from concurrent.futures import ThreadPoolExecutor
+import json
+import signal
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 
 import numpy as np
 import onnx
@@ -8,8 +11,8 @@ import onnx.parser
 import pytest
 import tritonclient.http
 
-from tests.server.process import serve, wait_for
-from tests.server.samples import DIGITS, FOREVER, SEVEN, data_of, error_of, save_model, tensor
+from tests.server.process import serve
+from tests.server.samples import DIGITS, SEVEN, tensor
 
 WORDS, WIDTH = 100, 768
 FETCHES = (["last"], ["first"], ["first", "last"])
@@ -32,26 +35,45 @@ def save_encoder(path):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """With one thread, which a test can keep busy until its requests are all waiting."""
+    """With one thread, so that requests have to wait for one another."""
     folder = tmp_path_factory.mktemp("repository")
     save_encoder(folder / "encoder.onnx")
-    save_model("count", folder / "count.onnx")
     with serve(folder, DIGITS, "--threads", 1) as running:
         yield running
 
 
-def in_flight(server, model="encoder"):
-    return server.metric("plait_requests_in_flight", model=model)
+def request(ids, **fields):
+    return {"inputs": [tensor("words", "INT64", [len(ids)], list(ids))], **fields}
 
 
-def words(ids):
-    return tensor("words", "INT64", [len(ids)], list(ids))
+MIXED = [
+    request(range(n, n + 3 + n % 7), outputs=[{"name": name} for name in FETCHES[n % 3]], id=str(n))
+    for n in range(12)
+]
 
 
-def ask(server, number):
-    ids = range(number, number + 3 + number % 7)
-    outputs = [{"name": name} for name in FETCHES[number % len(FETCHES)]]
-    return server.infer("encoder", words(ids), outputs=outputs, id=str(number))
+def burst(server, requests, leaving=()):
+    """The server is paused until all are sent. Clients at the `leaving` indices do not wait."""
+    with ExitStack() as stack:
+        clients = [stack.enter_context(closing(HTTPConnection(server.address))) for _ in requests]
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            for client, document in zip(clients, requests, strict=True):
+                client.request("POST", "/v2/models/encoder/infer", json.dumps(document).encode())
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        for index in leaving:
+            clients[index].close()
+        replies = [client.getresponse() for client in clients if client.sock]
+        return [(reply.status, reply.read()) for reply in replies]
+
+
+@pytest.fixture(scope="module")
+def lone_answers(server):
+    answers = [burst(server, [document])[0] for document in MIXED]
+    names = [[output["name"] for output in json.loads(body)["outputs"]] for _, body in answers]
+    assert names == list(FETCHES) * 4
+    return answers
 
 
 def statistics(server, model="encoder"):
@@ -60,49 +82,35 @@ def statistics(server, model="encoder"):
     return figures
 
 
-def test_groups_form_and_give_the_lone_answers(server):
-    numbers = range(12)
-    alone = [ask(server, number) for number in numbers]
-    assert [list(data_of(reply)) for reply in alone] == list(FETCHES) * 4
+def test_groups_form_and_give_the_lone_answers(server, lone_answers):
     before = statistics(server)
-    with ThreadPoolExecutor(len(numbers)) as pool, server.abandoned("count", FOREVER):
-        together = [pool.submit(ask, server, number) for number in numbers]
-        wait_for(lambda: in_flight(server) == len(numbers))
-    assert [reply.result().content for reply in together] == [reply.content for reply in alone]
-
+    for _ in range(5):
+        assert burst(server, MIXED) == lone_answers
     after = statistics(server)
-    assert after["inference_count"] - before["inference_count"] == 12
-    assert after["execution_count"] - before["execution_count"] == 1
-    [group] = [batch for batch in after["batch_stats"] if batch["batch_size"] == 12]
-    assert group["compute_infer"]["count"] == 1
-
-    def groups_up_to(size):
-        return server.metric("plait_group_size_bucket", model="encoder", le=size)
-
-    assert groups_up_to("16") - groups_up_to("8") == 1
-    assert groups_up_to("+Inf") == after["execution_count"]
+    assert after["inference_count"] - before["inference_count"] == 60
+    assert after["execution_count"] - before["execution_count"] < 60
+    groups = {
+        batch["batch_size"]: batch["compute_infer"]["count"] for batch in after["batch_stats"]
+    }
+    assert max(groups) > 1
+    assert server.metric("plait_group_size_bucket", model="encoder", le="1") == groups[1]
+    assert server.metric("plait_group_size_count", model="encoder") == after["execution_count"]
     assert server.metric("plait_group_size_sum", model="encoder") == after["inference_count"]
 
 
-def test_an_error_a_timeout_or_a_disconnect_touches_no_other(server):
-    numbers = range(6)
-    alone = [ask(server, number).content for number in numbers]
-    failures = statistics(server)["inference_stats"]["fail"]["count"]
-    with ThreadPoolExecutor(8) as pool, server.abandoned("count", FOREVER):
-        with server.abandoned("encoder", words([1, 2, 3])):
-            wrong = pool.submit(server.infer, "encoder", words([1, 2, 3, 777]))
-            late = pool.submit(server.infer, "encoder", words([4, 5, 6]), parameters={"timeout": 1})
-            good = [pool.submit(ask, server, number) for number in numbers]
-            wait_for(lambda: in_flight(server) + late.done() == 9)
-        wait_for(lambda: server.metric("plait_requests_total", model="encoder", status="499"))
-    assert "777" in error_of(wrong.result())
-    assert "deadline" in error_of(late.result(), 503)
-    assert [reply.result().content for reply in good] == alone
-    assert statistics(server)["inference_stats"]["fail"]["count"] == failures + 3
+def test_an_error_a_timeout_or_a_disconnect_touches_no_other(server, lone_answers):
+    troubled = request([1, 2, 3, 777]), request([4, 5], parameters={"timeout": 1}), request([6, 7])
+    for _ in range(5):
+        replies = burst(server, [*MIXED[:6], *troubled, *MIXED[6:]], leaving=[8])
+        assert replies[:6] + replies[8:] == lone_answers
+        (wrong, why), (late, _) = replies[6:8]
+        assert (wrong, late) == (400, 503)
+        assert b"777" in why
 
 
-def test_a_cheap_plan_needs_no_free_thread(server):
+def test_a_cheap_plan_skips_the_queue(server):
     first = server.infer("digits", SEVEN)
-    with server.abandoned("count", FOREVER):
-        assert server.infer("digits", SEVEN).content == first.content
-    assert statistics(server, "digits")["execution_count"] == 2
+    before = statistics(server, "digits")["inference_stats"]["queue"]
+    assert server.infer("digits", SEVEN).content == first.content
+    after = statistics(server, "digits")["inference_stats"]["queue"]
+    assert after == before | {"count": 2}

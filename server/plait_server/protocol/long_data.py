@@ -8,6 +8,7 @@ import contextlib
 import math
 import re
 import secrets
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -20,7 +21,11 @@ from plait_server.protocol import elements, json_text
 from plait_server.protocol.datatypes import Array, DType
 from plait_server.protocol.schemas import MAX_RANK
 
-PIECE_BYTES = 32 * 1024
+PIECE_BYTES = 128 * 1024
+
+# NumPy drops the GIL and takes it straight back, which restarts a waiting thread's clock and so
+# keeps it from ever demanding its turn. A real pause lets it in.
+_PAUSE_SECONDS = 1e-6
 
 # A quote after a letter and before a colon can only end a key, so this never matches in a string.
 _OPENING = re.compile(rb'"data"\s*:\s*(?=\[)')
@@ -45,6 +50,7 @@ class LongData:
             except elements.ElementError as error:
                 raise elements.ElementError(count + error.index, error.fault) from None
             count += len(values)
+            time.sleep(_PAUSE_SECONDS)
         nesting = _nesting(b"".join(structures))
         # Brackets and commas alone cannot tell empty rows from rows of one.
         if count != math.prod(nesting) and (count, nesting[-1]) != (0, 1):
@@ -99,7 +105,7 @@ def _find(text: bytes) -> Iterator[LongData]:
             if (found := text.find(stop, start, position)) >= 0:
                 position = found
         end = text.rfind(b"]", start, position) + 1
-        if end - start > PIECE_BYTES and _END_OF_MEMBER.match(text, end):
+        if end - start > PIECE_BYTES // 16 and _END_OF_MEMBER.match(text, end):
             yield LongData(text, start, end)
 
 

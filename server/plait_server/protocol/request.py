@@ -28,7 +28,7 @@ def decode(body: bytes, json_length: int | None, inputs: Sequence[TensorSpec]) -
         )
     else:
         text, blobs = body[:json_length], memoryview(body)[json_length:]
-    if len(text) > 2 * long_data.PIECE_BYTES:
+    if len(text) > long_data.PIECE_BYTES:
         return from_document(long_data.parse(text), blobs)
     return plain.decode(text, blobs) or from_document(json_text.parse(text), blobs)
 
