@@ -38,7 +38,7 @@ def server(tmp_path_factory):
     """With one thread, so that requests have to wait for one another."""
     folder = tmp_path_factory.mktemp("repository")
     save_encoder(folder / "encoder.onnx")
-    with serve(folder, DIGITS, "--threads", 1) as running:
+    with serve(folder / "encoder.onnx", DIGITS, "--threads", 1) as running:
         yield running
 
 
@@ -71,6 +71,7 @@ def burst(server, requests, leaving=()):
 @pytest.fixture(scope="module")
 def lone_answers(server):
     answers = [burst(server, [document])[0] for document in MIXED]
+    assert {status for status, _ in answers} == {200}, answers
     names = [[output["name"] for output in json.loads(body)["outputs"]] for _, body in answers]
     assert names == list(FETCHES) * 4
     return answers

@@ -27,7 +27,7 @@ def variables(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(variables):
-    with serve("--threads", 5, env=variables) as running:
+    with serve(DIGITS, "--threads", 5, env=variables) as running:
         yield running
 
 
@@ -119,7 +119,7 @@ def test_workers_finish_their_requests_and_end_with_the_server(tmp_path, variabl
 
 
 def test_the_server_ends_with_a_worker(variables):
-    with serve(env=variables) as server:
+    with serve(DIGITS, env=variables) as server:
         first, second = workers_of(server)
         first.kill()
         assert server.process.wait(30) == 1
