@@ -24,6 +24,9 @@ class Tensor:
         steps = (index * stride for index, stride in zip(indices, self.strides, strict=False))
         return Tensor(self._code, self.pointer + sum(steps), self.strides[len(indices) :])
 
+    def as_type(self, dtype: DType) -> Tensor:
+        return Tensor(self._code, Pointer.at(self.pointer.address, dtype), self.strides)
+
     def load(self, start: Int, lanes: Lanes) -> Num:
         """A vector along the first open loop."""
         return self._code.load(self.at(start).pointer, self.strides[0], lanes)
@@ -86,6 +89,17 @@ class KernelCode(Code):
             request = self.request(index)
             with self.when(request.cost != 0):
                 yield request
+
+    @contextmanager
+    def apart(self, *tensors: Tensor) -> Iterator[list[Tensor]]:
+        """A `subroutine` that takes tensors."""
+        words = [word for t in tensors for word in (t.pointer.address, *t.strides)]
+        with self.subroutine(*words) as inside:
+            rest = iter(inside)
+            yield [
+                Tensor(self, Pointer.at(self.number(next(rest)), t.pointer.dtype), [next(rest) for _ in t.strides])
+                for t in tensors
+            ]
 
     def share(self, total: Int) -> tuple[Num, Num]:
         """This tile's part of `range(total)`."""

@@ -48,22 +48,45 @@ class Code:
 
     def __init__(self, target: Target, parameters: int) -> None:
         self.target, self.lanes = target, target.lanes
-        self.module = ir.Module()
-        signature = ir.FunctionType(ir.VoidType(), [llvm_type(INT64)] * parameters)
-        function = ir.Function(self.module, signature, ENTRY)
-        function.attributes.add("nounwind")
-        self._prologue = ir.IRBuilder(function.append_basic_block())
-        self.builder = ir.IRBuilder(function.append_basic_block())
-        self._body = self.builder.block
-        self.parameters = [Num(self.builder, argument, INT64) for argument in function.args]
+        self.module, self.builder = ir.Module(), ir.IRBuilder()
+        self.parameters = self._enter(self._declare(ENTRY, parameters))
 
     def finish(self) -> str:
-        self._prologue.branch(self._body)
         self.builder.ret_void()
         return str(self.module)
 
+    def _declare(self, name: str, parameters: int) -> Any:
+        signature = ir.FunctionType(ir.VoidType(), [llvm_type(INT64)] * parameters)
+        function = ir.Function(self.module, signature, self.module.get_unique_name(name))
+        function.attributes.add("nounwind")
+        return function
+
+    def _enter(self, function: Any) -> list[Num]:
+        prologue, body = function.append_basic_block(), function.append_basic_block()
+        ir.IRBuilder(prologue).branch(body)
+        self.builder.position_at_end(body)
+        return [Num(self.builder, argument, INT64) for argument in function.args]
+
+    @contextmanager
+    def subroutine(self, *arguments: Int) -> Iterator[list[Int]]:
+        """Put the body in a function of its own, where it has all the registers to itself.
+
+        It must use nothing from outside but what this yields in place of `arguments`.
+        """
+        passed = [argument.value for argument in arguments if isinstance(argument, Num)]
+        function = self._declare("part", len(passed))
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        self.builder.call(function, passed)
+        caller, parameters = self.builder.block, iter(self._enter(function))
+        yield [next(parameters) if isinstance(given, Num) else given for given in arguments]
+        self.builder.ret_void()
+        self.builder.position_at_end(caller)
+
     def allocate(self, type_: Any) -> Any:
-        slot = self._prologue.alloca(type_)
+        prologue = ir.IRBuilder()
+        prologue.position_at_start(self.builder.function.entry_basic_block)
+        slot = prologue.alloca(type_)
         slot.type = POINTER
         return slot
 

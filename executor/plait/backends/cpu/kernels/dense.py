@@ -88,22 +88,23 @@ class _Dense:
         k = self.k
         offsets = range(0, self.width, k.lanes)
         rows = [self.table.row(first + row, self.spec.input) for row in range(height)]
-        tile = Tile(k, height, len(offsets), self.word)
-        with nest(k, self.outer_depth) as (outer, turn):
-            parts = (row.at(*outer) for row in rows)
-            words = [
-                Tensor(k, Pointer(k.builder, p.pointer.value, self.word), p.strides) for p in parts
-            ]
+        pointers = (weights, ahead, self.sums)
+        with k.apart(*rows, *(Tensor(k, pointer, [pace]) for pointer in pointers)) as inside:
+            *rows, panel, upcoming, sums = inside
+            tile = Tile(k, height, len(offsets), self.word)
+            with nest(k, self.outer_depth) as (outer, turn):
 
-            def columns(i: Num) -> list[Num]:
-                i += turn * self.inner_depth
-                for line in range(0, self.width // 2, _LINE_WORDS):
-                    (ahead + i * pace + line).prefetch()
-                return [(weights + i * self.width + n).load(Lanes(k.lanes)) for n in offsets]
+                def columns(i: Num) -> list[Num]:
+                    i += turn * self.inner_depth
+                    for line in range(0, self.width // 2, _LINE_WORDS):
+                        (upcoming.at(i).pointer + line).prefetch()
+                    row = panel.pointer + i * self.width
+                    return [(row + offset).load(Lanes(k.lanes)) for offset in offsets]
 
-            tile.add_products(words, self.inner_depth, columns)
-        for row, vector, total in tile.sums():
-            (self.sums + row * self.width + offsets[vector]).store(total)
+                words = [row.at(*outer).as_type(self.word) for row in rows]
+                tile.add_products(words, self.inner_depth, columns)
+            for row, vector, total in tile.sums():
+                (sums.pointer + row * self.width + offsets[vector]).store(total)
 
     def finish(self, first: Num, count: Num, column: Num) -> None:
         """Apply the formula to a tile of sums, and store the results."""
