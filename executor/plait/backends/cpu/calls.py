@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
 
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.records import Launch, Member
@@ -91,15 +92,28 @@ class KernelCode(Code):
                 yield request
 
     @contextmanager
-    def apart(self, *tensors: Tensor) -> Iterator[list[Tensor]]:
-        """A `subroutine` that takes tensors."""
-        words = [word for t in tensors for word in (t.pointer.address, *t.strides)]
-        with self.subroutine(*words) as inside:
-            rest = iter(inside)
-            yield [
-                Tensor(self, Pointer.at(self.number(next(rest)), t.pointer.dtype), [next(rest) for _ in t.strides])
-                for t in tensors
-            ]
+    def apart(self, *arguments: Any) -> Iterator[list[Any]]:
+        """A `subroutine` that takes integers, tensors and lists of them."""
+
+        def taken_apart(item: Any) -> list[Int]:
+            if isinstance(item, Tensor):
+                return [item.pointer.address, *item.strides]
+            return (
+                [w for part in item for w in taken_apart(part)]
+                if isinstance(item, list)
+                else [item]
+            )
+
+        def rebuilt(item: Any, words: Iterator[Int]) -> Any:
+            if isinstance(item, Tensor):
+                pointer = Pointer.at(self.number(next(words)), item.pointer.dtype)
+                return Tensor(self, pointer, [next(words) for _ in item.strides])
+            return (
+                [rebuilt(part, words) for part in item] if isinstance(item, list) else next(words)
+            )
+
+        with self.subroutine(*taken_apart(list(arguments))) as words:
+            yield rebuilt(list(arguments), iter(words))
 
     def share(self, total: Int) -> tuple[Num, Num]:
         """This tile's part of `range(total)`."""

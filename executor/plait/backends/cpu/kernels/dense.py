@@ -60,7 +60,7 @@ class _Dense:
         k = self.k
         least, spare = rows // tiles, rows % tiles
         stop_panel = ceildiv(high, tiles)
-        pace = ceildiv(self.width, tiles)
+        pace = k.min(ceildiv(self.width, tiles), _LINE_WORDS)
         with k.loop(low // tiles, stop_panel) as panel:
             weights = self.weights + panel * self.panel_size
             upcoming = self.upcoming(panel, last)
@@ -88,23 +88,20 @@ class _Dense:
         k = self.k
         offsets = range(0, self.width, k.lanes)
         rows = [self.table.row(first + row, self.spec.input) for row in range(height)]
-        pointers = (weights, ahead, self.sums)
-        with k.apart(*rows, *(Tensor(k, pointer, [pace]) for pointer in pointers)) as inside:
-            *rows, panel, upcoming, sums = inside
+        matrices = (Tensor(k, pointer, [self.width, 1]) for pointer in (weights, self.sums))
+        with k.apart(rows, Tensor(k, ahead, [pace]), *matrices) as (rows, upcoming, panel, sums):
             tile = Tile(k, height, len(offsets), self.word)
             with nest(k, self.outer_depth) as (outer, turn):
 
                 def columns(i: Num) -> list[Num]:
                     i += turn * self.inner_depth
-                    for line in range(0, self.width // 2, _LINE_WORDS):
-                        (upcoming.at(i).pointer + line).prefetch()
-                    row = panel.pointer + i * self.width
-                    return [(row + offset).load(Lanes(k.lanes)) for offset in offsets]
+                    upcoming.at(i).pointer.prefetch()
+                    return [panel.at(i).load(offset, Lanes(k.lanes)) for offset in offsets]
 
                 words = [row.at(*outer).as_type(self.word) for row in rows]
                 tile.add_products(words, self.inner_depth, columns)
             for row, vector, total in tile.sums():
-                (sums.pointer + row * self.width + offsets[vector]).store(total)
+                sums.at(row).store(offsets[vector], Lanes(k.lanes), total)
 
     def finish(self, first: Num, count: Num, column: Num) -> None:
         """Apply the formula to a tile of sums, and store the results."""

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, product, unravel
@@ -18,43 +18,52 @@ _BLOCK = 1024
 """Sums restart after this many elements, so that rounding does not pile up in long rows."""
 
 
-def fold_row(
+def fold_rows(
     k: Code,
     length: Int,
-    source: Source,
+    sources: Sequence[Source],
     combine: Callable[[Num, Num], Num] = operator.add,
     neutral: float = 0,
     dtype: DType = FLOAT32,
-) -> Num:
-    def fold_block(first: Int, count: Int) -> Num:
-        block = k.variable(k.vector(neutral, dtype))
+) -> list[Num]:
+    """Folding several rows side by side hides the latency of each."""
+
+    def fold_block(first: Int, count: Int) -> list[Num]:
+        blocks = [k.variable(k.vector(neutral, dtype)) for _ in sources]
         for start, lanes in k.vectors(count):
-            block.set(combine(block.get(), k.masked(source(first + start, lanes), lanes, neutral)))
-        return block.get()
+            for block, source in zip(blocks, sources, strict=True):
+                part = k.masked(source(first + start, lanes), lanes, neutral)
+                block.set(combine(block.get(), part))
+        return [block.get() for block in blocks]
 
     if isinstance(length, int) and length <= _BLOCK:
-        return k.across_lanes(fold_block(0, length), combine)
-    total = k.variable(k.vector(neutral, dtype))
+        return [k.across_lanes(block, combine) for block in fold_block(0, length)]
+    totals = [k.variable(k.vector(neutral, dtype)) for _ in sources]
     with k.loop(0, length, _BLOCK) as first:
-        block = fold_block(first, k.piece(length, first, _BLOCK))
-        total.set(combine(total.get(), block))
-    return k.across_lanes(total.get(), combine)
+        blocks = fold_block(first, k.piece(length, first, _BLOCK))
+        for total, block in zip(totals, blocks, strict=True):
+            total.set(combine(total.get(), block))
+    return [k.across_lanes(total.get(), combine) for total in totals]
 
 
-def row_peak(k: Code, length: Int, source: Source) -> Num:
-    """The greatest element. A NaN is passed over, and spoils the sum that follows instead."""
-    return fold_row(k, length, source, partial(formulas.at_least, k), -math.inf)
+def row_sum(k: Code, length: Int, source: Source) -> Num:
+    return fold_rows(k, length, [source])[0]
 
 
-def exponentiate(k: Code, length: Int, row: Tensor, peak: Num, output: Tensor) -> Num:
-    """Store exp(row - peak), and give its sum."""
+def row_peaks(k: Code, length: Int, sources: Sequence[Source]) -> list[Num]:
+    """The greatest elements. A NaN is passed over, and spoils the sum that follows instead."""
+    return fold_rows(k, length, sources, partial(formulas.at_least, k), -math.inf)
+
+
+def exponentials(k: Code, row: Tensor, peak: Num, output: Tensor) -> Source:
+    """exp(row - peak), which is also stored."""
 
     def weights(start: Int, lanes: Lanes) -> Num:
         weight: Num = formulas.exp_of_negative(k, row.load(start, lanes) - peak)
         output.store(start, lanes, weight)
         return weight
 
-    return fold_row(k, length, weights)
+    return weights
 
 
 def softmax(k: KernelCode, spec: specs.Softmax) -> None:
@@ -63,13 +72,13 @@ def softmax(k: KernelCode, spec: specs.Softmax) -> None:
         tensors = [request.tensor(operand) for operand in (spec.output, spec.input)]
         with k.each_shared(request.all(spec.rows)) as index:
             output, row = (tensor.at(*index) for tensor in tensors)
-            peak = row_peak(k, length, row.load)
+            (peak,) = row_peaks(k, length, [row.load])
             if spec.logarithm:
                 correction = _log_of_total(k, length, row, peak)
                 for start, lanes in k.vectors(length):
                     output.store(start, lanes, row.load(start, lanes) - peak - correction)
             else:
-                inverse = 1 / exponentiate(k, length, row, peak, output)
+                inverse = 1 / row_sum(k, length, exponentials(k, row, peak, output))
                 for start, lanes in k.vectors(length):
                     output.store(start, lanes, output.load(start, lanes) * inverse)
 
@@ -84,7 +93,7 @@ def _log_of_total(k: Code, length: Int, row: Tensor, peak: Num) -> Num:
         lowered = row.load(start, lanes) - peak
         return k.where(lowered == 0, 0, formulas.exp_of_negative(k, lowered))
 
-    rest = fold_row(k, length, others) + (fold_row(k, length, ties) - 1)
+    rest = row_sum(k, length, others) + (row_sum(k, length, ties) - 1)
     total = 1 + rest
     # The quotient makes up for what forming `total` rounded off.
     return k.where(total == 1, rest, k.log(total) * (rest / (total - 1)))
@@ -97,13 +106,13 @@ def normalise(k: KernelCode, spec: specs.Normalise) -> None:
         tensors = [request.tensor(part) for part in (spec.output, spec.input, *spec.weights)]
         with k.each_shared(request.all(spec.rows)) as index:
             output, row, scale, *bias = (tensor.at(*index) for tensor in tensors)
-            mean = fold_row(k, length, row.load) / count if spec.centred else 0
+            mean = row_sum(k, length, row.load) / count if spec.centred else 0
 
             def square(start: Int, lanes: Lanes) -> Num:
                 deviation = row.load(start, lanes) - mean
                 return deviation * deviation
 
-            factor = 1 / k.apply("sqrt", fold_row(k, length, square) / count + spec.epsilon)
+            factor = 1 / k.apply("sqrt", row_sum(k, length, square) / count + spec.epsilon)
             for start, lanes in k.vectors(length):
                 y = (row.load(start, lanes) - mean) * factor * scale.load(start, lanes)
                 output.store(start, lanes, y + bias[0].load(start, lanes) if bias else y)
@@ -153,8 +162,8 @@ def reduce(k: KernelCode, spec: specs.Reduce) -> None:
                     def elements(start: Int, lanes: Lanes) -> Num:
                         return reduction.prepare(row.load(start, lanes))
 
-                    part = fold_row(
-                        k, reduced[-1], elements, reduction.combine, reduction.neutral, dtype
+                    (part,) = fold_rows(
+                        k, reduced[-1], [elements], reduction.combine, reduction.neutral, dtype
                     )
                     total.set(reduction.combine(total.get(), part))
                 output.at(*index).pointer[0] = reduction.finish(total.get(), count)
