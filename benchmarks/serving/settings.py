@@ -13,7 +13,7 @@ import onnx
 from benchmarks.serving import environments
 from benchmarks.serving.servers import HOST, Launch, Setting
 from benchmarks.serving.workloads import Workload
-from plait.runtime.machine import usable_cores
+from plait import usable_cores
 
 CORES = usable_cores()
 

@@ -17,6 +17,7 @@ from plait.runtime.caches import cache_stats, clear_caches, disk_cache_bytes
 from plait.runtime.control import RunTimes, StepEvent
 from plait.runtime.interpreter import Interpreter
 from plait.runtime.load import load
+from plait.runtime.machine import usable_cores
 from plait.runtime.profile import Profile, StepTime
 from plait.runtime.report import BuildReport, Report, RunsReport, StepReport
 from plait.runtime.requests import Fetch
@@ -51,4 +52,5 @@ __all__ = [
     "load",
     "set_cache_dir",
     "submit_split",
+    "usable_cores",
 ]

@@ -43,7 +43,7 @@ CALLS |= {
 def test_formulas_are_accurate_over_the_whole_range(name, target):
     def model(type_name, dtype):
         text = f"({type_name}[n] a, {type_name}[n] b) => (float[n] y) {{ {CALLS[name]} }}"
-        return program(text, half=dtype(0.5))
+        return program(text, 24, half=dtype(0.5))
 
     interpreter = interpreter_for(model("float", np.float32), target)
     assert [step.kind for step in interpreter.describe().steps] == ["native"]
@@ -53,8 +53,10 @@ def test_formulas_are_accurate_over_the_whole_range(name, target):
         exact[-np.inf == A] = actual[-np.inf == A]  # The definition has -inf * 0 there.
     with np.errstate(over="ignore"):
         expected = exact.astype(actual.dtype)
-    absolute = 3e-7 if name.startswith(("Gelu", "Hard", "Sum")) else 2e-38
-    np.testing.assert_allclose(actual, expected, 5e-6 if name == "Sigmoid" else 1e-6, absolute)
+    absolute = 3e-7 if name.startswith(("Gelu", "Hard", "Sum", "Swish")) else 2e-38
+    np.testing.assert_allclose(
+        actual, expected, 5e-6 if name in ("Sigmoid", "Swish") else 1e-6, absolute
+    )
 
 
 TYPES = {

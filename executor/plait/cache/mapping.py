@@ -15,6 +15,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class _Mapping:
@@ -32,6 +33,12 @@ class _Mapping:
 def map_file(descriptor: int, length: int) -> NDArray[np.uint8]:
     """The start of a file, shared with every process that maps it."""
     return np.asarray(_Mapping(descriptor, length))
+
+
+def page_out(array: NDArray[np.uint8]) -> None:
+    """Stop counting a mapped file against this process. What is read again comes back cheaply."""
+    if isinstance(array.base, _Mapping):
+        _libc.madvise(address_of(array), array.size, mmap.MADV_DONTNEED)
 
 
 def frozen_copy(content: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plait.cache.disk import DiskCache
-from plait.cache.mapping import frozen_copy, map_file
+from plait.cache.mapping import frozen_copy, map_file, page_out
 
 _T = TypeVar("_T")
 
@@ -71,6 +71,11 @@ class Store:
         Pickler(payload, pickle.HIGHEST_PROTOCOL).dump(item)
         self.disk.write(f"{_code_version()} {key}", payload.getvalue())
         stored: _T = self._loads(payload.getvalue())
+        if shared:
+            # Packing has read weights that runs will never touch.
+            with self._lock:
+                for weights in self._weights.values():
+                    page_out(weights)
         shared.clear()
         return stored
 

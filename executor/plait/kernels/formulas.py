@@ -158,6 +158,7 @@ _ON_FLOAT32: dict[str, Callable[..., Number]] = {
     "Erf": _erf,
     "Tanh": _tanh,
     "Sigmoid": _sigmoid,
+    "Swish": lambda m, x, alpha: x * _sigmoid(m, x * alpha),
     "Gelu": _gelu,
 }
 FORMULAS = _ON_ANY | _ON_NUMBERS | _ON_FLOATS | _ON_FLOAT32

@@ -68,11 +68,11 @@ class Entry:
             kinds.append((feed.dtype, feed.ndim))
         return tuple(kinds), tied
 
-    def declared_kinds(self) -> FeedKinds | None:
+    def declared_kinds(self, with_optionals: bool = False) -> FeedKinds | None:
         """The kinds of feeds that the specs describe, if they leave nothing open."""
         kinds: list[tuple[DType, int] | None] = []
         for spec in self.feeds:
-            if spec.kind != "tensor":
+            if spec.kind != "tensor" and not (with_optionals and spec.kind == "optional"):
                 kinds.append(None)
             elif spec.dtype is None or spec.shape is None:
                 return None

@@ -167,12 +167,11 @@ def executable_for(entry: Entry, kinds: FeedKinds, backend: Backend) -> Executab
 
 def prepare(entry: Entry, backend: Backend) -> list[Executable]:
     """Compile an entry for its declared feeds, and the sub-blocks whose inputs are then known."""
-    if (kinds := entry.declared_kinds()) is None:
-        return []
-    executable = executable_for(entry, kinds, backend)
-    executable.link()
-    prepared = [executable]
-    for work in executable.works:
+    variants = dict.fromkeys(entry.declared_kinds(optionals) for optionals in (False, True))
+    prepared = [executable_for(entry, kinds, backend) for kinds in variants if kinds]
+    for executable in prepared:
+        executable.link()
+    for work in [work for executable in prepared for work in executable.works]:
         for block in work.blocks.values() if isinstance(work, HostStep) else ():
             # A branch that was written for other shapes fails only if it is taken.
             with contextlib.suppress(InputError):

@@ -10,7 +10,7 @@ from plait.runtime.work_queue import WorkQueue
 
 # Costs count multiply-adds. Past these limits a group gains little more, and only keeps its
 # first members waiting.
-_GROUP_COST = 2_000_000_000
+_GROUP_COST = 3_000_000_000
 _GROUP_BYTES = 64 << 20
 _GROUP_SIZE = 64
 _LONG_COST = 10_000_000_000

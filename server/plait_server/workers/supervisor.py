@@ -17,7 +17,7 @@ from typing import Any
 
 import uvloop
 
-from plait.runtime.machine import usable_cores
+from plait import usable_cores
 from plait_server.settings import ServeSettings
 from plait_server.sources import Source
 from plait_server.workers.channel import Channel, WorkerError

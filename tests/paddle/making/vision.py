@@ -39,6 +39,10 @@ def pooling(x):
     grid = x.transpose([0, 2, 3, 1])[:, :3] * 0.7
     results = {
         "max": [largest(x, 3, 2, 1, ceil_mode=True), largest(last, 2, data_format="NHWC")],
+        "empty windows": [
+            largest(x, 2, 2, 1, ceil_mode=True).clip(min=-9.0),
+            average(x, 2, 2, 1, ceil_mode=True, exclusive=False),
+        ],
         "average": [
             average(x, (3, 2), 2, (1, 0), ceil_mode=True),
             average(x, 3, 2, 1, ceil_mode=True, exclusive=False),

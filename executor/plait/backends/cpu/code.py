@@ -155,8 +155,14 @@ class Code:
             self.lanes, Num.constant(self.builder, list(range(self.lanes)), _INT32) < limit
         )
 
-    def vectors(self, length: Int) -> Iterator[tuple[Int, Lanes]]:
-        """Cover `length` elements. The body of the `for` becomes a loop, then a masked tail."""
+    def vectors(self, length: Int, at_once: int = 0) -> Iterator[tuple[Int, Lanes]]:
+        """Cover `length` elements. The body of the `for` becomes a loop, then a masked tail.
+
+        If `length` is `at_once`, there is one long vector, whose parts hide each other's latency.
+        """
+        if isinstance(length, int) and 0 < length == at_once:
+            yield 0, Lanes(length)
+            return
         whole = length // self.lanes * self.lanes
         if not isinstance(whole, int) or whole:
             with self.loop(0, whole, self.lanes) as start:

@@ -110,8 +110,8 @@ class _Dense:
             output, *operands = (
                 self.table.row(first + row, x) for x in (spec.output, *spec.operands)
             )
-            for start, lanes in k.vectors(k.piece(spec.length, column, self.width)):
-                total = (self.sums + row * self.width + start).load(Lanes(k.lanes))
+            for start, lanes in k.vectors(k.piece(spec.length, column, self.width), self.width):
+                total = (self.sums + row * self.width + start).load(Lanes(lanes.width))
                 inputs = [total, *(tensor.load(column + start, lanes) for tensor in operands)]
                 output.store(column + start, lanes, render(k, spec.formula, inputs))
 

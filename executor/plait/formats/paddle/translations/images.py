@@ -9,7 +9,7 @@ from plait.formats.emitter import constant, count_to, extent, refuse
 from plait.formats.paddle.call import Call, Integers, known
 from plait.formats.paddle.translation import Ints, translation
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32
+from plait.graph.types import FLOAT32, Array
 
 
 def channels_first(call: Call, x: Value, layout: str, op: Callable[[Value], Value]) -> Value:
@@ -138,7 +138,9 @@ def pool(
 ) -> Value:
     refuse(dilations=max(dilations, default=1) > 1)
     kind = {"max": "Max", "avg": "Average"}[pooling_type]
-    window = _window(strides, paddings, padding_algorithm) | {"ceil_mode": int(ceil_mode)}
+    window: dict[str, Any] = _window(strides, paddings, padding_algorithm) | {
+        "ceil_mode": int(ceil_mode)
+    }
     if kind == "Average":
         window["count_include_pad"] = int(not exclusive)
 
@@ -147,9 +149,28 @@ def pool(
             return call.emit(f"Global{kind}Pool", x)
         if adaptive:
             return call.emit("AdaptivePool", x, bins=tuple(kernel_size), mode=pooling_type)
-        return call.emit(f"{kind}Pool", x, kernel_shape=tuple(kernel_size), **window)
+        y = call.emit(f"{kind}Pool", x, kernel_shape=tuple(kernel_size), **window)
+        if not ceil_mode or "pads" not in window:
+            return y
+        filler = float(np.finfo(np.float32).min) if kind == "Max" else 0.0
+        pads = window["pads"] or (0,) * 2 * len(strides)
+        return _with_empty_windows(call, x, y, np.array([kernel_size, strides]), pads, filler)
 
     return channels_first(call, x, data_format, pooled)
+
+
+def _with_empty_windows(
+    call: Call, x: Value, y: Value, window: Array, pads: Ints, filler: float
+) -> Value:
+    """Paddle's `ceil_mode` keeps a last window that starts past the input, and ONNX's drops it."""
+    (taps, strides), (before, after) = window, np.reshape(pads, (2, -1))
+    if (after + strides <= taps).all():
+        return y
+    room = call.emit("Add", call.emit("Shape", x, start=2), Value.of(before + after - taps))
+    counts = call.emit("Div", call.emit("Add", room, Value.of(2 * strides - 1)), Value.of(strides))
+    missing = call.emit("Sub", counts, call.emit("Shape", y, start=2))
+    widths = call.emit("Concat", Value.of(np.zeros(len(taps) + 4, np.int64)), missing, axis=0)
+    return call.emit("Pad", y, widths, call.emit("CastLike", Value.of(np.array(filler)), y))
 
 
 @translation(legacy="pixel_shuffle(X)", pir="pixel_shuffle(x)")
