@@ -173,6 +173,8 @@ def is_native(node: Node) -> bool:
 def has_formula(node: Node) -> bool:
     if node.op not in FORMULAS or not is_native(node):
         return False
+    if any(value.rank > node.outputs[0].rank for value in node.operands):
+        return False  # A Clip's bounds do not broadcast its result.
     dtype = node.operands[0].dtype
     if node.op in _ON_ANY:
         return True
