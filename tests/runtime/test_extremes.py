@@ -14,3 +14,13 @@ def answer(model, x):
 def test_a_clip_keeps_its_rank_below_that_of_its_bounds():
     model = program("(float x) => (float y) { y = Clip(x, , high) }", high=np.ones(1, np.float32))
     np.testing.assert_array_equal(answer(model, np.float32(3)), np.float32(1), strict=True)
+
+
+@pytest.mark.parametrize(("step", "end"), [(2**63 - 1, 9), (-(2**63), -9)])
+def test_a_huge_step_takes_one_row(step, end):
+    model = program(
+        "(float[n, 3] x) => (float[?, 3] y) { s = Slice(x, start, end, axis, step)  y = Neg(s) }",
+        start=ints(1), end=ints(end), axis=ints(0), step=ints(step),
+    )  # fmt: skip
+    np.testing.assert_array_equal(answer(model, normal(4, 3)), -normal(4, 3)[1:2], strict=True)
+    assert answer(model, normal(0, 3)).shape == (0, 3)

@@ -168,7 +168,11 @@ def slice_windows(
     axes = normal_axes(range(len(starts)) if axes is None else axes, len(shape))
     steps = [1] * len(starts) if steps is None else steps
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
-        windows[axis] = (*slice_window(shape[axis], start, end, step), step)
+        # A huge step takes one element at most, and would overflow a stride.
+        windows[axis] = (
+            *slice_window(shape[axis], start, end, step),
+            step if abs(step) < _FAR else 1,
+        )
     return windows
 
 
