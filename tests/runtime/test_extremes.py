@@ -24,3 +24,29 @@ def test_a_huge_step_takes_one_row(step, end):
     )  # fmt: skip
     np.testing.assert_array_equal(answer(model, normal(4, 3)), -normal(4, 3)[1:2], strict=True)
     assert answer(model, normal(0, 3)).shape == (0, 3)
+
+
+def test_a_number_among_extents_wraps_in_a_cast():
+    model = program(
+        """(float[n] x) => (int32[2] y) {
+            n = Shape(x)  both = Concat <axis = 0> (n, far)  narrow = Cast <to = 6> (both)
+            y = Max(narrow, two)
+        }""",
+        far=ints(2**63 - 1),
+        two=np.int32(2),
+    )
+    assert answer(model, normal(3)).tolist() == [3, 2]
+
+
+def test_shape_arithmetic_that_overflows_is_refused():
+    model = program(
+        """(float[n] x) => (int32[1] y) {
+            n = Shape(x)  many = Mul(n, billion)  narrow = Cast <to = 6> (many)
+            y = Div(narrow, two)
+        }""",
+        billion=ints(10**9),
+        two=np.int32(2),
+    )
+    assert answer(model, normal(2)).tolist() == [10**9]
+    with pytest.raises(plait.InputError, match=r"'x' \[3\].*3000000000 does not fit int32"):
+        answer(model, normal(3))

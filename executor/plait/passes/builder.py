@@ -188,10 +188,23 @@ class Builder(Shapes):
         except (UndecidedError, TypeError, IndexError):
             return None  # NumPy was given a dim where it needs a number, such as an index.
         results = results if isinstance(results, tuple) else (results,)
-        return [
-            self._known(value, _object_array(np.ravel(result), value.shape), value.dtype)
-            for value, result in zip(node.outputs, results, strict=False)
-        ]
+        outputs = []
+        for value, result in zip(node.outputs, results, strict=False):
+            elements = [self._fitted(dim, value.dtype) for dim in np.ravel(result).tolist()]
+            outputs.append(self._known(value, _object_array(elements, value.shape), value.dtype))
+        return outputs
+
+    def _fitted(self, dim: Dim, dtype: DType) -> Dim:
+        """Dims never overflow, but the elements that they stand for do."""
+        if dtype.kind == "b":
+            return dim
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        if not isinstance(dim, Expr):
+            return (dim - low) % (high + 1 - low) + low
+        if dtype != INT64:
+            fits = dims.minimum(dims.at_most(low, dim), dims.at_most(dim, high))
+            self.require(fits, f"{{}} does not fit {dtype.name}", dim)
+        return dim
 
     def _known(self, value: Value, elements: Array, dtype: DType) -> Value:
         """A value with these elements: a constant, or a `Dims` node that plans fill in."""
