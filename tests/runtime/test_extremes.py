@@ -50,3 +50,11 @@ def test_shape_arithmetic_that_overflows_is_refused():
     assert answer(model, normal(2)).tolist() == [10**9]
     with pytest.raises(plait.InputError, match=r"'x' \[3\].*3000000000 does not fit int32"):
         answer(model, normal(3))
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((10**6, 1, 2), (0, 1)), ((10**5, 2, 2), (0, 2))])
+def test_rounding_does_not_pile_up_in_a_long_mean(shape, axes):
+    model = program(
+        "(float[a, b, c] x) => (float[?, ?, ?] y) { y = ReduceMean(x, axes) }", axes=ints(*axes)
+    )
+    np.testing.assert_allclose(answer(model, np.full(shape, 0.7, np.float32)), 0.7, 2e-6)

@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, product, unravel
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.values import Int, Lanes, Num
@@ -145,6 +147,8 @@ def reduce(k: KernelCode, spec: specs.Reduce) -> None:
     """Vectors run along the reduced elements where those are adjacent, else along the results."""
     reduction = _Reduction(k, spec.kind)
     dtype = spec.input.dtype
+    # Rounding would pile up over the many short blocks of a large image.
+    wide = np.dtype(np.float64) if dtype == FLOAT32 else dtype
     with k.each_request() as request:
         rows, length, reduced = (
             request.all(spec.rows),
@@ -155,7 +159,7 @@ def reduce(k: KernelCode, spec: specs.Reduce) -> None:
         count = product(reduced)
         if spec.input.strides[-1] == 1:
             with k.each_shared([*rows, length]) as index:
-                total = k.variable(k.number(reduction.neutral, dtype))
+                total = k.variable(k.number(reduction.neutral, wide))
                 with k.loop(0, product(reduced[:-1])) as outer:
                     row = source.at(*index, *unravel(outer, reduced[:-1]))
 
@@ -165,19 +169,19 @@ def reduce(k: KernelCode, spec: specs.Reduce) -> None:
                     (part,) = fold_rows(
                         k, reduced[-1], [elements], reduction.combine, reduction.neutral, dtype
                     )
-                    total.set(reduction.combine(total.get(), part))
-                output.at(*index).pointer[0] = reduction.finish(total.get(), count)
+                    total.set(reduction.combine(total.get(), part.cast(wide)))
+                output.at(*index).pointer[0] = reduction.finish(total.get().cast(dtype), count)
             return
         with k.each_shared([*rows, ceildiv(length, k.lanes)]) as (*index, vector):
             start = vector * k.lanes
             lanes = k.first_lanes(length - start)
             columns = source.at(*index)
-            total = k.variable(k.vector(reduction.neutral, dtype))
+            total = k.variable(k.vector(reduction.neutral, wide))
             with k.loop(0, count, _BLOCK // k.lanes) as first:
                 block = k.variable(k.vector(reduction.neutral, dtype))
                 with k.loop(first, k.min(count, first + _BLOCK // k.lanes)) as flat:
                     pointer = columns.at(start, *unravel(flat, reduced)).pointer
                     x = reduction.prepare(k.load(pointer, columns.strides[0], lanes))
                     block.set(reduction.combine(block.get(), x))
-                total.set(reduction.combine(total.get(), block.get()))
-            output.at(*index).store(start, lanes, reduction.finish(total.get(), count))
+                total.set(reduction.combine(total.get(), block.get().cast(wide)))
+            output.at(*index).store(start, lanes, reduction.finish(total.get().cast(dtype), count))
