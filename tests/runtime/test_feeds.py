@@ -142,3 +142,38 @@ def test_kept_values_survive_in_the_scope_of_their_own_interpreter(interpreter):
 def test_bad_options_are_refused(interpreter, options):
     with pytest.raises(plait.InputError, match=next(iter(options))):
         plait.Interpreter(interpreter.program, **options)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "y = Gather(x, looked_up)",
+        "y = GatherElements(x, looked_up)",
+        "y = GatherElements(x, table)",
+        "y = Expand(x, looked_up)",
+        "y = Reshape(x, looked_up)",
+        "wide = Expand(one, looked_up)  size = Shape(wide)  y = Gather(x, size)",
+        """y = If <then_branch = a () => (float[?] p) { p = Gather(x, looked_up) },
+                   else_branch = b () => (float[?] q) { q = Neg(x) }> (go)""",
+        """i = If <then_branch = a () => (int64[1] p) { p = Gather(table, id) },
+                   else_branch = b () => (int64[1] q) { q = Neg(id) }> (go)  y = Gather(x, i)""",
+    ],
+)
+def test_an_error_quotes_no_weight(use):
+    model = program(
+        f"""(float[n] x, int64[1] id, bool go) => (float[?] y) {{
+            looked_up = Gather(table, id)  {use}
+        }}""",
+        table=np.full(20, 7321),
+        one=normal(1),
+    )
+    with pytest.raises(plait.InputError, match=r"node '\w+': .*\?") as failure:
+        plait.Interpreter(model).run({"x": normal(3), "id": ints(4), "go": np.array(True)})
+    assert "7321" not in str(failure.value)
+
+
+@pytest.mark.parametrize("op", ["Gather", "GatherElements"])
+def test_an_index_into_weights_is_quoted(op):
+    model = program(f"(int64[1] id) => (int64[1] y) {{ y = {op}(table, id) }}", table=np.arange(20))
+    with pytest.raises(plait.InputError, match="index 25 "):
+        plait.Interpreter(model).run({"id": ints(25)})

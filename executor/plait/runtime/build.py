@@ -19,6 +19,7 @@ from plait.passes.specialise import specialise
 from plait.runtime import partition
 from plait.runtime.binder import binder_source
 from plait.runtime.entry import Entry, FeedKinds
+from plait.runtime.secrets import find_secrets
 
 _HOST_COST_PER_BYTE = 40
 _LEAST_PARALLEL_SAVING = 20_000_000
@@ -83,6 +84,7 @@ class Build:
     reads: Mapping[Value, int]
     origins: Mapping[Value, tuple[str, ...]]
     """For the result of each gather, the feeds that its indices come from."""
+    secrets: frozenset[Value | Symbol]
 
 
 def make_build(entry: Entry, kinds: FeedKinds, backend: Backend) -> Build:
@@ -120,7 +122,8 @@ def make_build(entry: Entry, kinds: FeedKinds, backend: Backend) -> Build:
         _stage(part, works[number], guards[number], reads, first_known, number)
         for number, part in enumerate(parts)
     )
-    return Build(tuple(graph.inputs), tuple(graph.outputs), stages, dict(reads), _origins(graph))
+    inputs, outputs = tuple(graph.inputs), tuple(graph.outputs)
+    return Build(inputs, outputs, stages, dict(reads), _origins(graph), find_secrets(graph))
 
 
 def _stage(

@@ -27,6 +27,7 @@ from plait.runtime.binder import Bound, BoundSegment, Numbers
 from plait.runtime.build import Build, HostStep, make_build
 from plait.runtime.entry import Entry, FeedKinds
 from plait.runtime.machine import usable_memory
+from plait.runtime.secrets import without_numbers
 
 _PLAN_OVERHEAD_BYTES = 1024
 
@@ -148,6 +149,8 @@ class Executable:
             if spec.name in involved and value.type
         ]
         reason = guard.explain(value_of)
+        if guard.symbols & self.build.secrets:
+            reason = without_numbers(reason)
         return f"the model cannot take {', '.join(feeds)}: {reason}" if feeds else reason
 
 

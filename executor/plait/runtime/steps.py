@@ -17,13 +17,18 @@ from plait.ops.evaluate import Block, compute_node
 from plait.runtime.build import HostStep
 from plait.runtime.control import StepEvent, describe_step
 from plait.runtime.run import Run
+from plait.runtime.secrets import without_numbers
 
 
 def run_host_step(step: HostStep, run: Run, blocks: Mapping[str, Block]) -> None:
     node = step.node
     run.control.check()
     _before(run, node, native=False)
-    results = compute_node(node, [run.read(value) for value in node.inputs], blocks)
+    try:
+        results = compute_node(node, [run.read(value) for value in node.inputs], blocks)
+    except InputError as error:
+        error.args = (_discreet(str(error), node, run),)
+        raise
     run.write(node.outputs, results)
     names = (value.name for value in node.outputs)
     _after(run, node, False, lambda: dict(zip(names, copy.deepcopy(results), strict=True)))
@@ -76,11 +81,17 @@ def _explain_stop(segment: Segment, frame: Frame, member: int, run: Run) -> None
     if bad := frame.bad_index(member):
         node = next(step.node for step in segment.steps if step.start == bad.start)
         feeds = ", ".join(f"'{name}'" for name in run.executable.build.origins[node.outputs[0]])
+        index = _discreet(str(bad.given), node, run)
         raise InputError(
-            f"{node.label}: index {bad.given}{f' from {feeds}' if feeds else ''} "
+            f"{node.label}: index {index}{f' from {feeds}' if feeds else ''} "
             f"is out of range for an axis of {bad.extent}"
         )
     run.control.check()
+
+
+def _discreet(message: str, node: Node, run: Run) -> str:
+    secrets = run.executable.build.secrets
+    return message if secrets.isdisjoint(node.outputs) else without_numbers(message)
 
 
 def _run_watched(segment: Segment, frame: Frame, members: Sequence[Run]) -> None:
