@@ -37,3 +37,43 @@ def test_batch_norm_becomes_a_scale_and_a_shift():
         **{name: abs(normal(5, seed=seed)) for seed, name in enumerate(["g", "b", "mean", "var"])},
     )
     check(model, {"x": normal(2, 5, 7)}, assert_close)
+
+
+def codes(dtype, *shape):
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max + 1, shape).astype(dtype)
+
+
+@pytest.mark.parametrize(("channels", "group"), [(3, 1), (8, 8), (400, 1)])
+def test_integer_convolutions_are_exact_even_beyond_the_integers_of_float32(channels, group):
+    geometry = f"<pads = [1, 0, 1, 2], group = {group}>"
+    model = program(
+        f"""(uint8[n, {channels}, h, k] x, uint8 zero) => (int32[?] sums, uint8[?] y) {{
+            sums = ConvInteger {geometry} (x, w, zero, zeros)
+            y = QLinearConv {geometry} (x, scale, zero, w, scales, zeros, step, zero, bias)
+        }}""",
+        w=codes(np.uint8, 8, channels // group, 3, 3) | 128,
+        zeros=codes(np.uint8, 8) // 8,
+        bias=codes(np.int16, 8).astype(np.int32),
+        scale=np.float32(0.02),
+        scales=abs(normal(8)) / 40,
+        step=np.float32(channels / group),
+    )
+    feeds = {"x": codes(np.uint8, 2, channels, 5, 7) | 128, "zero": np.array(3, np.uint8)}
+    check(model, feeds)
+    assert len(np.unique(portable(model, feeds)["y"])) > 20
+
+
+def test_a_quantised_product_is_exact():
+    model = program(
+        """(uint8[n, 36] x) => (uint8[n, 9] y) {
+            y = QLinearMatMul(x, scale, zero, w, scales, zeros, step, zero)
+        }""",
+        w=codes(np.int8, 36, 9),
+        zeros=codes(np.int8, 9),
+        zero=np.uint8(120),
+        scale=np.float32(0.02),
+        scales=abs(normal(9)) / 40,
+        step=np.float32(0.3),
+    )
+    check(model, {"x": codes(np.uint8, 7, 36)})

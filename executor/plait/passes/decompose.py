@@ -6,23 +6,18 @@ to keep the op. The op's own type rule has already run.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32, INT64, Array
+from plait.graph.types import FLOAT32, Array
 from plait.passes import decompose_quantised as quantised
-
-Emit: TypeAlias = Callable[..., Value]
+from plait.passes.emitting import Emit, per_channel
 
 
 def _scaled(emit: Emit, x: Value, factor: float) -> Value:
     return x if factor == 1 else emit("Mul", x, Value.of(np.array(factor, x.dtype)))
-
-
-def _per_channel(emit: Emit, vector: Value, rank: int) -> Value:
-    return emit("Reshape", vector, Value.of(np.array([-1, *[1] * (rank - 2)], INT64)))
 
 
 def _gemm(emit: Emit, a: Value, b: Value, c: Value | None = None, **given: Any) -> Value | None:
@@ -46,8 +41,8 @@ def _batch_normalization(
     epsilon = Value.of(np.array(given["epsilon"], FLOAT32))
     factor = emit("Div", scale, emit("Sqrt", emit("Add", variance, epsilon)))
     shift = emit("Sub", bias, emit("Mul", mean, factor))
-    y = emit("Mul", x, _per_channel(emit, factor, x.rank))
-    return emit("Add", y, _per_channel(emit, shift, x.rank))
+    y = emit("Mul", x, per_channel(emit, factor, x.rank))
+    return emit("Add", y, per_channel(emit, shift, x.rank))
 
 
 def _constant_of_shape(emit: Emit, shape: Value, *, value: Array | None) -> Value:
@@ -83,15 +78,18 @@ def _without_bias(
 ) -> Value | None:
     if bias is None or x.dtype != FLOAT32:
         return None
-    return emit("Add", emit(op, x, w, **given), _per_channel(emit, bias, x.rank))
+    return emit("Add", emit(op, x, w, **given), per_channel(emit, bias, x.rank))
 
 
 DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "Conv": partial(_without_bias, "Conv"),
+    "ConvInteger": quantised.integer_convolution,
     "ConvTranspose": partial(_without_bias, "ConvTranspose"),
     "DequantizeLinear": quantised.dequantise,
     "DynamicQuantizeLinear": quantised.quantise_dynamically,
     "MatMulInteger": quantised.integer_product,
+    "QLinearConv": quantised.linear_convolution,
+    "QLinearMatMul": quantised.linear_product,
     "QuantizeLinear": quantised.quantise,
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
