@@ -77,6 +77,11 @@ def test_casts_match_numpy(source):
         np.testing.assert_array_equal(result, x.astype(TYPES[name[3:]]), strict=True)
 
 
+def test_floats_wrap_into_narrow_integers_as_in_other_engines():
+    model = program("(float[n] x) => (uint8[n] y) { y = Cast <to = 2> (x) }")
+    assert plait.Interpreter(model).run({"x": [-1.5, 256, 300]})["y"].tolist() == [255, 0, 44]
+
+
 def test_formulas_that_differ_only_in_constants_share_a_kernel(empty_cache):
     def compiles_for(factor):
         before = plait.cache_stats()["kernel"].created

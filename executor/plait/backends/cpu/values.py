@@ -77,11 +77,13 @@ class Num:
         return Num(self.builder, self.builder.bitcast(self.value, llvm_type(dtype, lanes)), dtype)
 
     def cast(self, dtype: DType) -> Num:
-        """As in C, except that a float out of an integer's range saturates."""
+        """As in C. A float goes by way of a signed integer of 32 or 64 bits, which saturates."""
         old, new, target = self.dtype.kind, dtype.kind, llvm_type(dtype, self.lanes)
         if new == "b":
             return self if old == "b" else self != 0
         if old == "f" and new != "f":
+            if dtype.itemsize < 4 or dtype == np.uint32:
+                return self.cast(INT64 if dtype == np.uint32 else np.dtype(np.int32)).cast(dtype)
             suffix = Num(self.builder, ir.Constant(target, None), dtype).suffix
             name = f"llvm.fpto{'s' if new == 'i' else 'u'}i.sat.{suffix}.{self.suffix}"
             return Num(self.builder, call(self.builder, name, target, self.value), dtype)
