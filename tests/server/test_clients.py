@@ -150,3 +150,13 @@ def test_the_printed_curl_line_reads_a_seven(server):
     line = re.search(r"curl .*", server.log.read_text())[0]
     reply = json.loads(subprocess.run(line, shell=True, capture_output=True, check=True).stdout)
     assert np.argmax(reply["outputs"][0]["data"]) == 7
+
+
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_an_offer_of_http2_is_declined_and_the_body_still_read(server, rows):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    pixels = PIXELS.repeat(rows, axis=0)
+    body = {"inputs": [tensor("pixels", "FP32", pixels.shape, pixels.tolist())]}
+    for _ in range(2):  # on one connection
+        response = server.http.post("/v2/models/digits/infer", json=body, headers=offer)
+        assert_reads_digits(data_of(response)["probabilities"], pixels)
