@@ -45,6 +45,7 @@ def test_other_spellings_give_the_same_reply(server, body, headers):
         ([SEVEN | {"shape": [2, 64]}], ["pixels", "needs 128 elements", "has 64"]),
         ([SEVEN | {"shape": [-1, 64]}], ["'pixels': shape[0] should be greater than"]),
         ([SEVEN | {"shape": [0, 2**62, 2**62], "data": []}], ["pixels", "too large"]),
+        ([SEVEN | {"shape": [10**4000] * 2}], ["pixels", "shape[0] should be less than"]),
         ([SEVEN | {"data": None}], ["pixels", "exactly one of data"]),
         ([SEVEN | {"data": [None] * 64}], ["pixels", "element 0 is null"]),
         ([{"name": "pixels", "data": []}], ["'pixels': shape is missing"]),

@@ -10,7 +10,8 @@ MAX_RANK = 32
 MAX_ID_LENGTH = 1024
 
 Datatype = Annotated[str, Field(json_schema_extra={"enum": list(DTYPES)})]
-Shape = Annotated[list[NonNegativeInt], Field(max_length=MAX_RANK)]
+Dim = Annotated[int, Field(ge=0, lt=2**63)]
+Shape = Annotated[list[Dim], Field(max_length=MAX_RANK)]
 
 
 class InputParameters(BaseModel):
