@@ -25,11 +25,10 @@ class ServedModel:
         *,
         threads: int | None = None,
         allow_inspect: bool = False,
-        sample: dict[str, Any] | None = None,
     ) -> None:
         self.name = name
         self.program = program
-        self.sample = sample
+        self.sample: dict[str, Any] | None = None
         self.metadata = ModelMetadata(
             name=name,
             versions=[self.version],

@@ -57,12 +57,9 @@ def _load(source: Source, settings: ServeSettings) -> ServedModel:
     program = source.load(settings.refresh)
     try:
         model = ServedModel(
-            source.name,
-            program,
-            threads=settings.threads,
-            allow_inspect=settings.allow_inspect,
-            sample=_read_sample(source),
+            source.name, program, threads=settings.threads, allow_inspect=settings.allow_inspect
         )
+        model.sample = _read_sample(source, model)
         with progress(f"Building {source.name}"):
             model.interpreter.prepare()
     except plait.PlaitError as error:
@@ -70,13 +67,14 @@ def _load(source: Source, settings: ServeSettings) -> ServedModel:
     return model
 
 
-def _read_sample(source: Source) -> dict[str, object] | None:
+def _read_sample(source: Source, model: ServedModel) -> dict[str, object] | None:
     if source.sample is None:
         return None
     try:
         document: dict[str, object] = json_text.parse(source.sample.read_bytes())
-        request.from_document(document)
-    except plait.InputError as error:
+        model.arguments(request.from_document(document))
+        json.dumps(document, allow_nan=False)  # /docs reads only standard JSON
+    except (plait.InputError, ValueError) as error:
         logging.getLogger("plait.server").warning("ignoring %s: %s", source.sample, error)
         return None
     return document

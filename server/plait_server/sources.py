@@ -28,9 +28,11 @@ class Source:
     @property
     def sample(self) -> Path | None:
         """The `request.json` in a model's own folder."""
-        if isinstance(self.location, Path) and (self.location / "request.json").is_file():
-            return self.location / "request.json"
-        return None
+        if not isinstance(folder := self.location, Path):
+            return None
+        is_inner = folder.name == "onnx" or folder.name.isdigit()
+        folders = (folder, folder.parent) if is_inner else (folder,)
+        return next(filter(Path.is_file, (each / "request.json" for each in folders)), None)
 
 
 def find_sources(texts: Sequence[str]) -> list[Source]:

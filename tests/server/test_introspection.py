@@ -1,11 +1,21 @@
 """What a server tells about itself: the API description, metrics and runtime reports."""
 
+import json
 import re
 import time
 
 import pytest
 
-from tests.server.samples import PIXELS, SEVEN, assert_reads_digits, data_of, error_of
+from tests.server.process import serve
+from tests.server.samples import (
+    PIXELS,
+    SEVEN,
+    assert_reads_digits,
+    data_of,
+    error_of,
+    save_model,
+    tensor,
+)
 
 
 def test_the_documented_example_works(server):
@@ -43,6 +53,23 @@ def test_the_docs_page_needs_no_other_host(server):
 def test_a_models_sample_is_answered(server, model):
     sample = server.http.get(f"/v2/models/{model}/sample").json()
     assert data_of(server.infer(model, *sample["inputs"]))
+
+
+def test_a_sample_file_is_shown_only_if_it_can_be_sent(tmp_path):
+    def samples(model):
+        return server.http.get(f"/v2/models/{model}/sample").json()["inputs"]
+
+    x, by = tensor("x", "FP32", [1, 1], [3]), tensor("by", "FP32", [], [2])
+    files = {"infinite": [x, by | {"data": [float("inf")]}], "stale": [SEVEN], "versioned": [x, by]}
+    for name, inputs in files.items():
+        save_model("scale", tmp_path / name / "1/model.onnx")
+        (tmp_path / name / "request.json").write_text(json.dumps({"inputs": inputs}))
+    with serve(tmp_path) as server:
+        assert server.http.get("/openapi.json").status_code == 200
+        assert samples("versioned") == [x, by]
+        for name in ("infinite", "stale"):
+            assert f"ignoring {tmp_path / name}" in server.log.read_text()
+            assert data_of(server.infer(name, *samples(name)))["minus"] == [-0.5]
 
 
 def test_requests_are_counted_and_timed(server):
