@@ -36,7 +36,7 @@ def _read(path: Path, name: str, program: Program) -> Request:
     if path.suffix.lower() in (".npy", ".npz"):
         content: Any = _load_arrays(path)
     else:
-        content = json_text.parse_fully(path.read_bytes())
+        content = json_text.parse_with_unique_keys(path.read_bytes())
     if not isinstance(content, dict):
         content = {name or _only_candidate(path, program): content}
     elif name:

@@ -113,3 +113,10 @@ def test_a_long_tensor_crosses_the_server_and_its_bad_element_is_named(server):
     assert data_of(scale(data))["y"] == data
     data[77_777] = None
     assert "input 'x': element 77777 is null" in error_of(scale(data))
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+@pytest.mark.parametrize("first", [[1.0], [float("nan")], [1.0] * 50_000])
+def test_every_reader_takes_the_last_value_of_a_repeated_key(mark, first):
+    text = body_of(tensor("x", "FP32", [1], first) | {"@": [2.0]}).replace(b"@", b"data")
+    assert request.decode(mark + text, None, ()).tensors["x"].tolist() == [2.0]

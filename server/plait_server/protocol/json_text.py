@@ -26,16 +26,20 @@ class NonFinite(float):
 
 
 def parse(text: bytes) -> Any:
-    """Several times faster than `parse_fully` on standard JSON, which nearly all requests are."""
+    """Of a repeated key, the last value counts: the fast parsers cannot tell that there is one."""
     try:
         return pydantic_core.from_json(text, allow_inf_nan=False)
     except ValueError:
-        return parse_fully(text)
+        return _parse_slowly(text)
 
 
-def parse_fully(text: bytes) -> Any:
+def parse_with_unique_keys(text: bytes) -> Any:
+    return _parse_slowly(text, object_pairs_hook=_unique_members)
+
+
+def _parse_slowly(text: bytes, **options: Any) -> Any:
     try:
-        return json.loads(text, parse_constant=NonFinite, object_pairs_hook=_unique_members)
+        return json.loads(text, parse_constant=NonFinite, **options)
     except ValueError as error:
         raise InputError(f"not valid JSON: {error}") from None
     except RecursionError:
