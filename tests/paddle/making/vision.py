@@ -86,6 +86,9 @@ def resizing(x, row):
     }
     results |= {
         "one pixel": resize(x, (1, 1), mode="bilinear"),
+        "too slight to change the size": [
+            resize(x, scale_factor=1.17, mode=mode) for mode in ("nearest", "bilinear", "bicubic")
+        ],
         "doubled": resize(x, scale_factor=2),
         "ties": [resize(row, (1, width)) for width in (22, 46, 82)],
         "size in a tensor": resize(x, size, mode="bilinear"),

@@ -41,12 +41,13 @@ def interpolate(
     else:
         mapping = "asymmetric"
     options = {"mode": mode, "coordinate_transformation_mode": mapping, "nearest_mode": "floor"}
-    scales = None if size_list or size else _scales(call, scale_tensor or scale, count)
+    given_scales = None if size_list or size else _scales(call, scale_tensor or scale, count)
     # In the first version of these ops, whose scale is one number, it only gives the new size.
-    maps_by_scale = scales is not None and not isinstance(scale, float)
-    has_no_ties = not align_corners and set(known(scales) or [None]) <= _POWERS_OF_TWO
+    maps_by_scale = given_scales is not None and not isinstance(scale, float)
+    has_no_ties = not align_corners and set(known(given_scales) or [None]) <= _POWERS_OF_TWO
 
     def resized(x: Value) -> Value:
+        scales = given_scales and _unless_same_size(call, x, given_scales)
         if scales and (has_no_ties if mode == "nearest" else maps_by_scale):
             factors = call.emit("Concat", constant([1, 1], FLOAT32), scales, axis=0)
             return call.emit("Resize", x, None, factors, **options)
@@ -73,6 +74,16 @@ def _scales(call: Call, given: Value | float | Sequence[float], count: int) -> V
     if min(numbers, default=0) <= 0:
         return None
     return constant(numbers * count if len(numbers) == 1 else numbers, FLOAT32)
+
+
+def _unless_same_size(call: Call, x: Value, scales: Value) -> Value:
+    """Paddle copies the input if the scales are too near 1 to change any extent."""
+    numbers = known(scales)
+    if numbers and not (min(numbers) >= 1 and 1 < max(numbers) < 2):
+        return scales
+    old = call.cast(call.emit("Shape", x, start=2), FLOAT32)
+    is_same = call.emit("Equal", call.emit("Floor", call.emit("Mul", old, scales)), old)
+    return call.emit("Where", call.emit("ReduceMin", is_same), call.like(1, scales), scales)
 
 
 def _nearest(
