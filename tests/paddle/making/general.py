@@ -195,6 +195,8 @@ def indexing(x, k, at):
         "slice": [x[1:, :-1], x[:, 1, 1:9], x[-1], x[:, first], x[: rows - 1], x[0, -2, 1]],
         "strided_slice": [x[:, ::2, 1::2], x[::-1], x[:, :, 3:0:-2], x[1, :, -2::-1]],
         "backwards to -1": paddle.strided_slice(x, [2], [2], [-1], [-1]),
+        "backwards past the start": [x[:, -1:-4:-2], x[-1:-3:-1], x[:, :, :-9:-1]],
+        "set_value backwards": put(x + 4, (slice(None), slice(None, None, -2)), 0.5),
         "set_value": [
             put(x + 1, (slice(None), 1), 7.5),
             put(x + 2, (slice(1, None), slice(None), slice(None, None, 2)), x[0, :, :2]),

@@ -1,6 +1,7 @@
 """Ops that read or write a part of a tensor."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from plait.formats.emitter import constant, count_to, extent
 from plait.formats.paddle.call import Call, Integers, known
@@ -48,12 +49,24 @@ def old_strided_slice(
     steps: Integers,
     decrease_axis: Ints = (),
 ) -> Value:
-    """Before Paddle 3, a backward slice that ends at -1 takes the first element too."""
-    if min(known(steps) or [-1]) < 0:
-        stops, is_backward = call.integers(ends), call.apply("Less", call.integers(steps), 0)
-        is_whole = call.emit("And", is_backward, call.apply("Equal", stops, -1))
-        ends = call.emit("Where", is_whole, constant(-_FAR), stops)
+    """Only an end of -1 lies before the first element. Any other stops at it."""
+    if _may_go_back(steps):
+        extents = call.emit("Gather", call.emit("Shape", x), constant(axes))
+        stops = call.integers(ends)
+        is_before = call.emit("Less", stops, call.emit("Neg", extents))
+        ends = _old_ends(call, call.emit("Where", is_before, constant(0), stops), steps)
     return slice_(call, x, axes, starts, ends, steps, decrease_axis)
+
+
+def _may_go_back(steps: Integers) -> bool:
+    return (numbers := known(steps)) is None or min(numbers, default=0) < 0
+
+
+def _old_ends(call: Call, ends: Integers, steps: Integers) -> Value:
+    """Before Paddle 3, a backward slice that ends at -1 takes the first element too."""
+    stops, is_backward = call.integers(ends), call.apply("Less", call.integers(steps), 0)
+    is_whole = call.emit("And", is_backward, call.apply("Equal", stops, -1))
+    return call.emit("Where", is_whole, constant(-_FAR), stops)
 
 
 def _sliced(
@@ -75,9 +88,6 @@ def array_item(call: Call, items: Value, position: Integers) -> Value:
     return call.emit("SequenceAt", items, call.integers(position))
 
 
-@translation(
-    legacy=f"set_value(Input, values=ValueTensor|fp32_values|int64_values, {_BOUNDS}, {_STEPS})"
-)
 @translation(pir="set_value(x, starts, ends, steps)")
 @translation(pir="set_value_with_tensor(x, values, starts, ends, steps)")
 def set_value(
@@ -91,8 +101,11 @@ def set_value(
     decrease_axes: Ints = (),
     none_axes: Ints = (),
     shape: Ints = (),
+    has_old_ends: bool = False,
 ) -> Value:
     """The same slice of the elements' positions tells where the values go."""
+    if has_old_ends and _may_go_back(steps):
+        ends = _old_ends(call, ends, steps)
     if not isinstance(values, Value):
         values = call.reshape(call.like(values, x), *shape)
     whole = call.emit("Shape", x)
@@ -104,6 +117,11 @@ def set_value(
     spread = call.emit("Expand", call.emit("CastLike", values, x), call.emit("Shape", targets))
     flat = (call.reshape(value, -1) for value in (x, targets, spread))
     return call.reshape(call.emit("ScatterElements", *flat), whole)
+
+
+translation(
+    legacy=f"set_value(Input, values=ValueTensor|fp32_values|int64_values, {_BOUNDS}, {_STEPS})"
+)(partial(set_value, has_old_ends=True))
 
 
 @translation(legacy="index_put(x, indices, value) -> out", pir="index_put(x, indices, value)")
