@@ -117,6 +117,8 @@ def creation(x, k):
         "assign": [paddle.assign(x), paddle.assign(np.array([[1, 2], [3, 4]], "int32")) + 1],
         "assign floats": paddle.assign(np.array([0.5, 1, 2, 4], "float32")) * x,
         "arange": [paddle.arange(1, rows * 3, 2), paddle.arange(0, 2, 0.3, "float32")],
+        "arange to a rounded end": paddle.arange(0, 0.3, 0.1, "float32"),
+        "arange of fractions as integers": paddle.arange(0.5, 4.2, 1.5, "int64"),
         "linspace": paddle.linspace(-1, 2, rows.astype("int32")),
         "eye": [paddle.eye(3, 2), paddle.eye(2, dtype="int32")],
         "one_hot": functional.one_hot(k, 5),

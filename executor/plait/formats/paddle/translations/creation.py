@@ -76,8 +76,17 @@ def assign_value(call: Call, shape: Ints, dtype: DTypeName, values: Sequence[flo
 
 @translation(legacy="range(Start, End, Step)", pir="arange(start, end, step)")
 def arange(call: Call, start: Value, end: Value, step: Value, dtype: DTypeName = -1) -> Value:
-    y = call.emit("Range", *(call.like(bound, start) for bound in (start, end, step)))
-    return y if dtype_of(dtype) is None else call.cast(y, dtype)
+    start = start if dtype_of(dtype) is None else call.cast(start, dtype)
+    start, end, step = (call.like(bound, start) for bound in (start, end, step))
+    if call.results[0].dtype != "float32":
+        return call.emit("Range", start, end, step)
+    # Paddle counts the steps in float32. Counted exactly, 0 to 0.3 by 0.1 would have a fourth.
+    count = call.cast(
+        call.emit("Ceil", call.emit("Div", call.emit("Sub", end, start), step)), "int64"
+    )
+    return call.emit(
+        "Add", start, call.emit("Mul", call.cast(count_to(call, count), "float32"), step)
+    )
 
 
 @translation(legacy="linspace(Start, Stop, Num)", pir="linspace(start, stop, number)")
