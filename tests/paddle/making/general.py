@@ -20,6 +20,7 @@ def activations(x):
         each(paddle, "abs asinh atan ceil cos cosh erf exp expm1 sign sin sinh square tanh", x)
         | each(paddle, "acos asin atanh tan", unit)
         | each(paddle, "acosh log1p log2 log10 reciprocal rsqrt sqrt", positive)
+        | each(paddle, "exp expm1 log log1p log2 log10", positive.astype("int64"), suffix=" int")
         | each(paddle, "isnan isinf isfinite", odd)
         | each(functional, "relu sigmoid softsign mish silu swish hardswish log_sigmoid gelu", x)
         | each(functional, "softmax log_softmax", x, axis=0)

@@ -12,14 +12,16 @@ _SAME_NAME = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Mish "
     "Reciprocal Relu Sigmoid Sign Sin Sinh Softsign Sqrt Tan Tanh"
 )
+_FLOAT_OF_INTEGERS = ("Exp", "Expm1", "Log", "Log1p")
 
 
 def _unary(op: str, call: Call, x: Value) -> Value:
-    return call.emit(op, x)
+    is_promoted = op in _FLOAT_OF_INTEGERS and not call.is_float(x)
+    return call.emit(op, call.cast(x, "float32") if is_promoted else x)
 
 
 def _logarithm(base: int, call: Call, x: Value) -> Value:
-    return call.apply("Div", call.emit("Log", x), math.log(base))
+    return call.apply("Div", _unary("Log", call, x), math.log(base))
 
 
 for _op in _SAME_NAME.split():
@@ -142,6 +144,10 @@ def log_softmax(call: Call, x: Value, axis: int = -1) -> Value:
 def dropout(
     call: Call, x: Value, p: float = 0.5, mode: str = "downgrade_in_infer", is_test: bool = True
 ) -> Value:
-    if p and not is_test:
-        raise ValueError("it is in training mode; call eval() on the model before the export")
+    refuse_training(p, is_test)
     return x if mode == "upscale_in_train" else call.apply("Mul", x, 1 - p)
+
+
+def refuse_training(dropout_rate: float, is_test: bool) -> None:
+    if dropout_rate and not is_test:
+        raise ValueError("it is in training mode; call eval() on the model before the export")
