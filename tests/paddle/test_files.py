@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import plait
-from plait.formats.paddle.messages import ProgramMessage, TensorMessage
+from plait.formats.paddle.messages import ATTRIBUTE_FIELDS, ProgramMessage, TensorMessage
 from plait.formats.paddle.model import describe
 from plait.formats.paddle.weights import read_weights
 from tests.paddle import fixtures
@@ -171,6 +171,30 @@ def test_every_unknown_operator_is_listed_at_once(tmp_path):
     assert str(graph) in message
     assert "odd: it is not supported (node 'odd:" in message
     assert "odder: it is not supported" in message
+
+
+def set_attribute(block, op, name, value):
+    for operation in (each for each in block.operations if each.type == op):
+        [attribute] = (each for each in operation.attributes if each.name == name)
+        attribute.ClearField(field := ATTRIBUTE_FIELDS[attribute.type])
+        attribute.MergeFrom(type(attribute)(**{field: value}))
+
+
+@pytest.mark.parametrize(
+    ("name", "op", "attributes", "cause"),
+    [
+        ("pooling", "pool2d", {"exclusive": False}, "same padding on both sides"),
+        ("pooling", "pool2d", {"paddings": [0, 1, 1, 1]}, "same padding on both sides"),
+        ("recurrent", "rnn", {"is_test": False, "dropout_prob": 0.5}, "is in training mode"),
+    ],
+)
+def test_attributes_that_would_change_the_answer_are_refused(tmp_path, name, op, attributes, cause):
+    def edit(block):
+        for attribute, value in attributes.items():
+            set_attribute(block, op, attribute, value)
+
+    edit_legacy(fixtures.unpack(f"legacy/{name}", tmp_path), edit)
+    assert cause in refusal(tmp_path)
 
 
 def test_other_json_is_no_program(tmp_path):

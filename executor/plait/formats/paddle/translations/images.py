@@ -149,6 +149,9 @@ def pool(
             return call.emit(f"Global{kind}Pool", x)
         if adaptive:
             return call.emit("AdaptivePool", x, bins=tuple(kernel_size), mode=pooling_type)
+        if window.get("count_include_pad") and _may_be_uneven(window, kernel_size):
+            # Paddle counts as much padding after the input as there is before it.
+            raise ValueError("'exclusive=False' needs the same padding on both sides of an axis")
         y = call.emit(f"{kind}Pool", x, kernel_shape=tuple(kernel_size), **window)
         if not ceil_mode or "pads" not in window:
             return y
@@ -157,6 +160,14 @@ def pool(
         return _with_empty_windows(call, x, y, np.array([kernel_size, strides]), pads, filler)
 
     return channels_first(call, x, data_format, pooled)
+
+
+def _may_be_uneven(window: dict[str, Any], kernel_size: Ints) -> bool:
+    if "auto_pad" in window:
+        pairs = zip(kernel_size, window["strides"], strict=True)
+        return any(taps > 1 and (stride > 1 or taps % 2 == 0) for taps, stride in pairs)
+    pads = window["pads"] or ()
+    return bool(pads[: len(kernel_size)] != pads[len(kernel_size) :])
 
 
 def _with_empty_windows(

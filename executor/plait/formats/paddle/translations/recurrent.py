@@ -8,6 +8,7 @@ import numpy as np
 from plait.formats.emitter import constant, refuse
 from plait.formats.paddle.call import Call
 from plait.formats.paddle.translation import Values, translation
+from plait.formats.paddle.translations.activations import refuse_training
 from plait.formats.paddle.translations.ragged import Sequences
 from plait.graph.ir import Value
 from plait.graph.types import INT64
@@ -40,8 +41,11 @@ def rnn(
     hidden_size: int,
     num_layers: int = 1,
     is_bidirec: bool = False,
+    dropout_prob: float = 0,
+    is_test: bool = True,
 ) -> tuple[Value, list[Value]]:
     """`weights` holds two matrices for each layer and direction, and then two biases likewise."""
+    refuse_training(dropout_prob if num_layers > 1 else 0, is_test)
     op, gates, options = _CELLS[mode]
     ways, order = 2 if is_bidirec else 1, _gate_order(gates, hidden_size)
     options = options | {"direction": "bidirectional" if is_bidirec else "forward"}
