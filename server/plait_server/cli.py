@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     try:
         if settings.cache_dir:
-            plait.set_cache_dir(settings.cache_dir.expanduser())
+            plait.set_cache_dir(settings.cache_dir)
         import_module(f"plait_server.commands.{name}").main(settings, **arguments)
     except plait.PlaitError as error:
         return _fail(str(error))

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Sequence
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def read_feeds(texts: Sequence[str], program: Program) -> tuple[dict[str, Any], 
     for text in texts:
         name, _, file = ("", "", text) if Path(text).exists() else text.rpartition("=")
         try:
-            content = _read(Path(file).expanduser(), name, program)
+            content = _read(Path(expanduser(file)), name, program)
             if repeated := content.tensors.keys() & tensors:
                 raise InputError(f"input {min(repeated)!r} is given twice")
         except InputError as error:

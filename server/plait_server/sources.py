@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os.path import expanduser
 from pathlib import Path
 
 import plait
@@ -66,7 +67,7 @@ def _expand(text: str) -> list[Source]:
     if text.startswith("hf:"):
         model = HubModel.parse(text)
         return [Source(model.name, model)]
-    path = Path(text).expanduser()
+    path = Path(expanduser(text))
     if not path.exists() and (named := _NAMED.fullmatch(text)):
         return [replace(find_source(named["source"]), name=named["name"])]
     if source := _model_at(path):

@@ -40,6 +40,13 @@ def test_a_static_dim_is_checked():
         plait.Interpreter(model).run({"x": normal(2, 4)})
 
 
+def test_the_items_of_a_sequence_are_checked():
+    model = program("(seq(float[n]) items) => (int64 count) { count = SequenceLength(items) }")
+    assert plait.Interpreter(model).run({"items": [normal(2), [1, 2, 3]]})["count"] == 2
+    with pytest.raises(plait.InputError, match="'items' must have dtype float32, not int64"):
+        plait.Interpreter(model).run({"items": [normal(2), ints(1)]})
+
+
 def test_dims_that_share_a_name_may_differ_if_the_graph_allows(interpreter):
     feeds = tokens(3, 5) | {"mask": tokens(1, 5)["mask"]}
     assert_close(interpreter.run(feeds), portable(interpreter.program, feeds))

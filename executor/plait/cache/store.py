@@ -123,7 +123,7 @@ _current: Store | None = None
 def store() -> Store:
     """The process's store, in `PLAIT_CACHE_DIR` or else the user's cache folder."""
     if _current is None:
-        user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        user_cache = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         set_cache_dir(os.environ.get("PLAIT_CACHE_DIR") or Path(user_cache, "plait"))
     assert _current is not None
     return _current
@@ -133,4 +133,4 @@ def set_cache_dir(folder: str | os.PathLike[str]) -> None:
     """Keep compiled kernels, builds and weights in `folder` from now on."""
     global _current
     max_bytes = int(os.environ.get("PLAIT_CACHE_MAX_BYTES") or _DEFAULT_MAX_BYTES)
-    _current = Store(Path(folder).expanduser().absolute(), max_bytes)
+    _current = Store(Path(os.path.expanduser(folder)).absolute(), max_bytes)

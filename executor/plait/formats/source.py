@@ -4,6 +4,7 @@ import hashlib
 import os
 from dataclasses import dataclass, field
 from functools import cached_property
+from os.path import expanduser
 from pathlib import Path
 
 from plait.errors import ModelError
@@ -51,7 +52,7 @@ def open_model(source: str | os.PathLike[str] | bytes) -> ModelSource:
     """Open a model file, a folder that holds one, a Paddle prefix, or the bytes of ONNX."""
     if isinstance(source, bytes | bytearray | memoryview):
         return ModelSource(bytes(source))
-    path = Path(source).expanduser()
+    path = Path(expanduser(source))
     try:
         path = _model_in(path) if path.is_dir() else paddle_files.graph_file_for(path)
         is_paddle = paddle_files.is_graph_file(path) or path.suffix.lower() == ".json"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from plait.errors import InputError
 from plait.graph.ir import Graph, Value
 from plait.graph.text import graph_text
 from plait.graph.types import DType, dtype_name, shape_text
@@ -23,6 +24,11 @@ class TensorSpec:
     shape: tuple[int | str | None, ...] | None
     kind: Literal["tensor", "sequence", "optional"] = "tensor"
     labels: tuple[str, ...] = ()
+
+    def require_dtype(self, dtype: DType) -> None:
+        if self.dtype is not None and dtype != self.dtype:
+            expected, given = dtype_name(self.dtype), dtype_name(dtype)
+            raise InputError(f"input '{self.name}' must have dtype {expected}, not {given}")
 
     def __str__(self) -> str:
         dtype = "any" if self.dtype is None else dtype_name(self.dtype)

@@ -12,7 +12,7 @@ from plait.errors import InputError
 from plait.graph.dims import Dim, Symbol
 from plait.graph.ir import Graph, Node, Value
 from plait.graph.program import Program, TensorSpec
-from plait.graph.types import Data, DType, TensorType, dtype_name, shape_text
+from plait.graph.types import Data, DType, TensorType, shape_text
 
 FeedKinds = tuple[tuple[tuple[DType, int] | None, ...], bool]
 """Each feed's dtype and rank, and whether the dims that share a name are equal."""
@@ -54,9 +54,7 @@ class Entry:
             if not isinstance(feed, np.ndarray):
                 kinds.append(None)
                 continue
-            if spec.dtype is not None and feed.dtype != spec.dtype:
-                expected, given = dtype_name(spec.dtype), dtype_name(feed.dtype)
-                raise InputError(f"input '{spec.name}' must have dtype {expected}, not {given}")
+            spec.require_dtype(feed.dtype)
             if spec.shape is not None:
                 if len(spec.shape) != feed.ndim:
                     raise _shape_error(spec, feed.shape, f"rank {len(spec.shape)}, as in")

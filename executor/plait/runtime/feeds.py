@@ -17,7 +17,10 @@ def as_feed(spec: TensorSpec, given: object) -> Data:
     if spec.kind == "sequence" or (arrays and (spec.kind == "optional" or spec.dtype is None)):
         if not isinstance(given, list | tuple):
             raise InputError(f"input '{spec.name}' must be a list of arrays")
-        return [_as_tensor(spec, item) for item in given]
+        items = [_as_tensor(spec, item) for item in given]
+        for item in items:
+            spec.require_dtype(item.dtype)
+        return items
     return _as_tensor(spec, given)
 
 

@@ -61,7 +61,7 @@ async def _work(calls: socket.socket, intake: socket.socket) -> None:
         sources: Sequence[Source], settings: ServeSettings, address: tuple[str, int]
     ) -> str:
         if settings.cache_dir:
-            plait.set_cache_dir(settings.cache_dir.expanduser())
+            plait.set_cache_dir(settings.cache_dir)
         repository = service.load(sources, settings)
         figures = Figures(repository, partial(channel.call, "ask_all"))
         handlers.update(figures.handlers)
