@@ -8,11 +8,13 @@ from tests.helpers import assert_same_bits
 
 pytestmark = pytest.mark.zoo
 models = pytest.importorskip("tests.zoo.models", reason="needs the zoo extra")
+paddle = pytest.importorskip("tests.zoo.paddle_models", reason="needs the zoo extra")
+MODELS = models.ZOO | {f"paddle-{name}": model for name, model in paddle.PADDLE_ZOO.items()}
 
 
-@pytest.mark.parametrize("name", models.ZOO)
+@pytest.mark.parametrize("name", MODELS)
 def test_groups_and_threads_change_no_bit(name):
-    model = models.ZOO[name]
+    model = MODELS[name]
     program, requests = plait.load(model.path()), model.feeds()
     if any(OPS[node.op].random for node in program.graph.walk()):
         pytest.skip("the model draws random numbers")
