@@ -228,5 +228,7 @@ class Interpreter:
             )
 
         if self._keep:
-            self.scope = {name: as_result(own(name)) for name in self._keep}
+            self.scope = {
+                name: as_result(results[executable.positions[name]]) for name in self._keep
+            }
         return {name: own(name) for name in names}

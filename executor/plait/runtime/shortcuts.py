@@ -29,7 +29,8 @@ class _Shortcut:
         outputs = executable.build.outputs
         self._outputs = [(name, arrays[outputs[executable.positions[name]]]) for name in fetches]
         arrays |= {value: array for value, array in run.plan.literals.items() if value in arrays}
-        self._plan, self._steps = plan, len(segment.steps)
+        self._plan = plan  # It keeps alive the code and weights that the frame points at.
+        self._steps = len(segment.steps)
         self._frame = plan.code.frame([Call(plan.launch, list(arrays.values()), None)], 1, False)
 
     def run(self, feeds: Mapping[str, object]) -> dict[str, Array] | None:

@@ -33,6 +33,7 @@ def _next_weights(steps: Sequence[Step]) -> list[int]:
 
 class CpuSegment:
     def __init__(self, segment: Segment, target: Target) -> None:
+        # The tables hold bare addresses, so the constants and the code must be kept alive here.
         self._segment = segment
         self._code = {
             kernel: jit.native_code(repr(kernel), target, partial(generate, kernel, target))

@@ -119,6 +119,10 @@ class KernelCode(Code):
         """This tile's part of `range(total)`."""
         return self.tile * total // self.tiles, (self.tile + 1) * total // self.tiles
 
+    def overlap(self, begin: Int, end: Int, before: Int, size: Int) -> tuple[Num, Num]:
+        """What `range(begin, end)` has of the `size` items after `before`, counted from there."""
+        return self.number(self.max(begin - before, 0)), self.number(self.min(end - before, size))
+
     def each_shared(self, extents: Sequence[Int]) -> AbstractContextManager[list[Int]]:
         """This tile's part of a nest of loops, as their indices."""
         return self.each_between(extents, *self.share(product(extents)))
@@ -137,7 +141,7 @@ class KernelCode(Code):
         outer, (inner, *ones) = extents[: turning[-1]], extents[turning[-1] :]
         with self.loop(begin // inner, ceildiv(end, inner)) as line:
             indices, before = unravel(line, outer), line * inner
-            with self.loop(self.max(begin - before, 0), self.min(end - before, inner)) as index:
+            with self.loop(*self.overlap(begin, end, before, inner)) as index:
                 yield [*indices, index, *[0] * len(ones)]
 
 

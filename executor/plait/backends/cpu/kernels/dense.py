@@ -47,14 +47,12 @@ class _Dense:
                 first_tile = block * all_tiles // blocks
                 tiles = (block + 1) * all_tiles // blocks - first_tile
                 before = first_tile * self.panels
-                low, high = k.max(begin - before, 0), k.min(end - before, tiles * self.panels)
+                low, high = k.overlap(begin, end, before, tiles * self.panels)
                 with k.when(low < high):
                     first = first_tile * rows // all_tiles
                     stop = (first_tile + tiles) * rows // all_tiles
                     self.table.fill(first, stop)
-                    self.run_block(
-                        stop - first, tiles, k.number(low), k.number(high), block + 1 == blocks
-                    )
+                    self.run_block(stop - first, tiles, low, high, block + 1 == blocks)
 
     def run_block(self, rows: Num, tiles: Num, low: Num, high: Num, last: Num) -> None:
         k = self.k
@@ -64,8 +62,7 @@ class _Dense:
         with k.loop(low // tiles, stop_panel) as panel:
             weights = self.weights + panel * self.panel_size
             upcoming = self.upcoming(panel, last)
-            before = panel * tiles
-            with k.loop(k.max(low - before, 0), k.min(high - before, tiles)) as tile:
+            with k.loop(*k.overlap(low, high, panel * tiles, tiles)) as tile:
                 first = tile * least + k.min(tile, spare)
                 count = k.where(tile < spare, least + 1, least)
                 ahead = upcoming + tile * pace * self.depth

@@ -45,8 +45,8 @@ class RowTable:
             extents, before = request.all(self._rows), passed.get()
             passed.set(before + product(extents))
             tensors = {operand: request.tensor(operand) for operand in self._columns}
-            low, high = k.max(first - before, 0), k.min(stop - before, product(extents))
-            with k.when(k.number(low) < high), k.each_between(extents, low, high) as index:
+            low, high = k.overlap(first, stop, before, product(extents))
+            with k.when(low < high), k.each_between(extents, low, high) as index:
                 for operand, column in self._columns.items():
                     words = self._words + entry.get() + column
                     words[0] = tensors[operand].at(*index).pointer.address
