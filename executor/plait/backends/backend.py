@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from plait.graph.ir import Graph
 from plait.graph.types import Array, DType
@@ -10,6 +10,8 @@ from plait.kernels.lowering import Tiling
 from plait.kernels.segment import Segment
 
 Pass: TypeAlias = Callable[[Graph], Graph]
+Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
+"""What the factors of float32 products are rounded to. Sums and results stay float32."""
 
 
 @dataclass(frozen=True)

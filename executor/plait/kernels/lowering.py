@@ -28,6 +28,10 @@ Margins: TypeAlias = tuple[tuple[Dim, Dim], ...]
 class Tiling(Protocol):
     """What lowering needs to know of a back end's kernels."""
 
+    @property
+    def kernels(self) -> Collection[type[Kernel]]:
+        """The kinds of kernel that it can generate."""
+
     def packed(self, weights: Array) -> Array:
         """A constant matrix, in the layout that `Dense` reads."""
 
@@ -52,13 +56,15 @@ class Lowered:
 class Rule:
     """How one op becomes kernels. A rule that `only_views` moves no data if it can help it.
 
-    `margins` tells how much room a node will want around its first input.
+    `margins` tells how much room a node will want around its first input. On a back end that
+    lacks the kind of kernel that the rule `needs`, the op runs its portable definition.
     """
 
     lower: Callable[..., None]
     accepts: Callable[[Node], bool]
     only_views: bool
     margins: Callable[[Node], Margins] | None
+    needs: type[Kernel]
 
 
 RULES: dict[str, Rule] = {}
@@ -69,11 +75,12 @@ def lowers(
     when: Callable[[Node], bool] = lambda node: True,
     only_views: bool = False,
     margins: Callable[[Node], Margins] | None = None,
+    needs: type[Kernel] = specs.Map,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register `(lowering, *inputs, **attributes)` for nodes whose values all have native types."""
 
     def register(lower: Callable[..., None]) -> Callable[..., None]:
-        RULES.update(dict.fromkeys(ops, Rule(lower, when, only_views, margins)))
+        RULES.update(dict.fromkeys(ops, Rule(lower, when, only_views, margins, needs)))
         return lower
 
     return register
@@ -142,7 +149,7 @@ class Lowering:
 
     def result(self, order: Sequence[int] = ()) -> View:
         """New memory for the node's output, with its axes in `order` if that is ours to choose."""
-        view = _allocate(self.output.tensor, () if self.output in self._exports else order)
+        view = allocate(self.output.tensor, () if self.output in self._exports else order)
         self.alias(view)
         return view
 
@@ -156,7 +163,7 @@ class Lowering:
         ]
         if self.output in self._exports or len(wanted) != 1 or not wanted[0]:
             return self.result(order)
-        view = _allocate(self.output.tensor, channels_last(self.output.rank), wanted[0])
+        view = allocate(self.output.tensor, channels_last(self.output.rank), wanted[0])
         self._roomy[self.output, wanted[0]] = view
         self.alias(view)
         return view
@@ -166,7 +173,7 @@ class Lowering:
         if all(margin == (0, 0) for margin in margins):
             return self.contiguous_along(value, 1)
         if (view := self._roomy.pop((value, margins), None)) is None:
-            view = _allocate(value.tensor, channels_last(value.rank), margins)
+            view = allocate(value.tensor, channels_last(value.rank), margins)
             self.map(view, [self.view(value)], Formula())
         self.fill_margins(view, margins, self.view(Value.of(np.array(filler, value.dtype))))
         return view
@@ -181,7 +188,7 @@ class Lowering:
             whole = whole.sliced(axis, before, extent)
 
     def copied(self, view: View, order: Sequence[int] = ()) -> View:
-        copy = _allocate(TensorType(view.dtype, view.shape), order)
+        copy = allocate(TensorType(view.dtype, view.shape), order)
         self.map(copy, [view], Formula())
         return copy
 
@@ -211,7 +218,7 @@ def channels_last(rank: int) -> list[int]:
     return [0, *range(2, rank), 1]
 
 
-def _allocate(type_: TensorType, order: Sequence[int], margins: Margins = ()) -> View:
+def allocate(type_: TensorType, order: Sequence[int], margins: Margins = ()) -> View:
     margins = margins or ((0, 0),) * len(type_.shape)
     pairs = zip(type_.shape, margins, strict=True)
     whole = TensorType(type_.dtype, tuple(before + dim + after for dim, (before, after) in pairs))

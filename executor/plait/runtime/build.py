@@ -92,7 +92,7 @@ def make_build(entry: Entry, kinds: FeedKinds, backend: Backend) -> Build:
     for run_pass in backend.passes:
         graph = run_pass(graph)
     readers = graph.readers()
-    native = partition.native_nodes(graph, readers)
+    native = partition.native_nodes(graph, readers, backend.tiling)
     parts = partition.split_stages(graph)
     works: list[list[Segment | HostStep]] = []
     for number, part in enumerate(parts):

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import copy
-import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import get_args
 
-from plait.backends.backend import Backend
-from plait.backends.cpu.backend import CpuBackend
-from plait.backends.cpu.target import Target
+from plait.backends.backend import Precision
 from plait.errors import InputError
 from plait.graph.program import Program
 from plait.graph.types import Data
@@ -21,7 +18,8 @@ from plait.runtime.entry import Entry
 from plait.runtime.executable import executable_for, prepare
 from plait.runtime.feeds import as_feed, as_result
 from plait.runtime.machine import usable_cores
-from plait.runtime.plaiting import SharedQueue, run_here
+from plait.runtime.places import open_place
+from plait.runtime.plaiting import run_here
 from plait.runtime.profile import Profile, Profiler
 from plait.runtime.requests import Fetch, Outputs, Request
 from plait.runtime.run import Run
@@ -33,19 +31,6 @@ Names = Sequence[str] | str | None
 
 _MOST_THREADS = 1024
 _SHORTEST_IGNORED_TIMEOUT = 0.001
-_places_lock = threading.Lock()
-
-
-@cache
-def _backend(place: str) -> Backend:
-    if place != "cpu":
-        raise InputError(f"there is no place '{place}'; Plait runs on 'cpu'")
-    return CpuBackend(Target.host())
-
-
-@cache
-def _shared_queue(place: str, threads: int) -> SharedQueue:
-    return SharedQueue(threads)
 
 
 class Interpreter:
@@ -62,6 +47,7 @@ class Interpreter:
         threads: int | None = None,
         place: str | None = None,
         *,
+        precision: Precision = "float32",
         order: Order = "auto",
         keep: Iterable[str] = (),
     ) -> None:
@@ -73,8 +59,11 @@ class Interpreter:
             raise InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads}")
         if order not in get_args(Order):
             raise InputError(f"order must be one of {', '.join(get_args(Order))}, not '{order}'")
-        with _places_lock:
-            backend, self._queue = _backend(self.place), _shared_queue(self.place, self.threads)
+        if precision not in get_args(Precision):
+            known = ", ".join(get_args(Precision))
+            raise InputError(f"precision must be one of {known}, not '{precision}'")
+        self.precision = precision
+        backend, self._queue = open_place(self.place, precision, self.threads)
         self._scheduler = Scheduler(backend, self.threads, order, self._queue.offer)
         self._entry = lru_cache(64)(partial(Entry.of, program))
         self._outputs = tuple(spec.name for spec in program.outputs)
@@ -143,14 +132,16 @@ class Interpreter:
         timeout: float | None = None,
         *,
         alone: bool = False,
+        priority: int = 0,
     ) -> Fetch:
         """Run on the shared queue. The feeds must stay unchanged until the fetch is done.
 
-        Requests that wait together run together, unless they are to run `alone`.
+        Requests that wait together run together, unless they are to run `alone`. Among those
+        for one model, a higher `priority` starts sooner.
         """
         request = self._request(feeds, fetch, timeout, self._hooks)
         request.fetch = Fetch(request.control)
-        self._queue.put(request, alone)
+        self._queue.put(request, alone, priority)
         return request.fetch
 
     def add_hook(

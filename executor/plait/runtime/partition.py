@@ -8,7 +8,7 @@ from plait.graph.dims import Symbol, symbols_of
 from plait.graph.ir import BIND, Graph, Node, Value
 from plait.graph.verify import bound_symbols
 from plait.kernels.formulas import is_native
-from plait.kernels.lowering import RULES
+from plait.kernels.lowering import RULES, Tiling
 
 
 @dataclass(eq=False)
@@ -40,7 +40,9 @@ def split_stages(graph: Graph) -> list[StageNodes]:
     return stages
 
 
-def native_nodes(graph: Graph, readers: Mapping[Value, list[Node | None]]) -> set[Node]:
+def native_nodes(
+    graph: Graph, readers: Mapping[Value, list[Node | None]], tiling: Tiling
+) -> set[Node]:
     """The nodes to compile: those that have a kernel, and whose shapes are known beforehand."""
     known: set[Symbol] = set()
     native: set[Node] = set()
@@ -50,7 +52,7 @@ def native_nodes(graph: Graph, readers: Mapping[Value, list[Node | None]]) -> se
         if node.op == BIND:
             known.update(bound_symbols(node))
         rule = RULES.get(node.op)
-        if not (rule and is_native(node) and rule.accepts(node)):
+        if not (rule and rule.needs in tiling.kernels and is_native(node) and rule.accepts(node)):
             continue
         if symbols_of(dim for value in node.outputs for dim in value.shape) <= known:
             if rule.only_views and node.inputs[0] not in made_natively:

@@ -73,7 +73,7 @@ class SharedQueue:
         self._open_ended = WorkQueue(threads, _serve_one)
         self.offer: Callable[[Callable[[], None]], None] = self._arrivals.offer
 
-    def put(self, request: Request, alone: bool) -> None:
+    def put(self, request: Request, alone: bool, priority: int) -> None:
         self._arrivals.put(request if alone else _lane(request), request)
 
     def _serve(self, waiting: Iterator[Request]) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from plait.backends.backend import Call, Launch
+from plait.backends.backend import Call, Launch, Precision
 from plait.backends.cpu import jit
 from plait.backends.cpu.frame import CpuFrame
 from plait.backends.cpu.kernels import generate
@@ -67,7 +67,7 @@ class CpuSegment:
 class CpuBackend:
     passes = (recognise, partial(fuse_elementwise, has_formula=has_formula), fuse_products)
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, precision: Precision = "float32") -> None:
         self.tiling = target
         self.key = repr(target)
 

@@ -30,6 +30,10 @@ class Target:
     def is_x86(self) -> bool:
         return self.triple.startswith("x86")
 
+    @property
+    def kernels(self) -> list[type[specs.Kernel]]:
+        return specs.Kernel.__subclasses__()
+
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")
 
