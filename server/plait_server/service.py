@@ -56,9 +56,7 @@ def configure(repository: Repository, figures: Figures, settings: ServeSettings)
 def _load(source: Source, settings: ServeSettings) -> ServedModel:
     program = source.load(settings.refresh)
     try:
-        model = ServedModel(
-            source.name, program, threads=settings.threads, allow_inspect=settings.allow_inspect
-        )
+        model = ServedModel(source.name, program, settings)
         model.sample = _read_sample(source, model)
         with progress(f"Building {source.name}"):
             model.interpreter.prepare()

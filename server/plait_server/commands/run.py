@@ -14,7 +14,6 @@ from plait_server.protocol.datatypes import TEXT
 from plait_server.protocol.messages import Request
 from plait_server.protocol.reply import encode
 from plait_server.protocol.signature import tensors_of
-from plait_server.repository import ServedModel
 from plait_server.settings import RunSettings
 from plait_server.sources import find_source
 
@@ -31,7 +30,7 @@ def main(settings: RunSettings, source: str, feeds: Sequence[str]) -> None:
     if settings.output:
         _save(results, settings.output)
     else:
-        print(encode(model.name, ServedModel.version, Request({}), results).json.decode())
+        print(encode(model.name, "1", Request({}), results).json.decode())
 
 
 def _save(results: dict[str, Any], path: Path) -> None:
