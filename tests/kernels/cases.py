@@ -129,6 +129,39 @@ CASES = {
     "conv-3d-grouped": convolution("group = 2", 4, (6, 2, 2, 3, 2)),
     "conv-depthwise": convolution("group = 19, pads = [2, 2, 2, 2]", 19, (19, 1, 5, 5)),
     "conv-depthwise-wide": convolution("group = 300, strides = [2]", 300, (300, 1, 3)),
+    "conv-depthwise-long": convolution(
+        "group = 17, dilations = [2, 1], pads = [3, 6, 1, 5]", 17, (17, 1, 3, 12)
+    ),
+    "conv-depthwise-3d": convolution(
+        'group = 3, auto_pad = "SAME_UPPER", strides = [2, 1, 3]', 3, (3, 1, 3, 2, 4)
+    ),
+    "conv-winograd": convolution("pads = [1, 2, 0, 1]", 19, (83, 19, 3, 3)),
+    "conv-winograd-dilated": convolution(
+        "pads = [2, 3, 2, 3], dilations = [2, 3]", 16, (16, 16, 3, 5)
+    ),
+    "conv-winograd-1d": convolution("pads = [9, 9], dilations = [3]", 32, (20, 32, 7)),
+    "conv-winograd-upright": convolution("pads = [1, 0, 1, 0]", 16, (32, 16, 3, 1)),
+    "conv-two-readers": on_images(
+        "Convolution",
+        """p = Conv <pads = [1, 1, 1, 1]> (x, u)  q = Conv <pads = [2, 0, 2, 0]> (x, v)
+           r = Conv(x, w)  y = Sum(p, q, r)""",
+        4,
+        u=normal(5, 4, 3, 3),
+        v=normal(5, 4, 5, 1),
+        w=normal(5, 4, 1, 1),
+    ),
+    **{
+        f"conv-transposed-joined-{outputs}": on_images(
+            "Convolution",
+            """c = ConvTranspose <strides = [2, 4], pads = [0, 2, 0, 2]> (x, w, bias)
+               r = Relu(c)  y = Conv(r, last)""",
+            4,
+            w=normal(4, outputs, 2, 8),
+            bias=normal(outputs),
+            last=normal(3, outputs, 1, 1),
+        )
+        for outputs in (1, 7)
+    },
     "conv-transposed": convolution(
         "strides = [2, 3], pads = [1, 0, 2, 1], output_padding = [1, 2]",
         4,
@@ -149,6 +182,12 @@ CASES = {
         "AveragePool",
         "y = AveragePool <kernel_shape = [3, 3], pads = [1, 1, 1, 1], count_include_pad = 1> (x)",
         5,
+    ),
+    "average-pool-inside": on_images(
+        "AveragePool",
+        """y = AveragePool <kernel_shape = [3, 4], strides = [2, 3], pads = [1, 2, 1, 0],
+                            dilations = [2, 1], ceil_mode = 1> (x)""",
+        21,
     ),
     "upsample": on_images("Resize", 'y = Resize(x, "", s)', 5, s=np.float32([1, 1, 2, 3])),
     "pad": on_images(

@@ -1,5 +1,5 @@
 """What each native step computes and where its data lies, for any back end."""
 
-from plait.kernels import lower_images, lower_layout, lower_products, lower_rows
+from plait.kernels import lower_convolutions, lower_layout, lower_products, lower_resize, lower_rows
 
-__all__ = ["lower_images", "lower_layout", "lower_products", "lower_rows"]
+__all__ = ["lower_convolutions", "lower_layout", "lower_products", "lower_resize", "lower_rows"]

@@ -33,7 +33,7 @@ class Tiling(Protocol):
         """The kinds of kernel that it can generate."""
 
     def packed(self, weights: Array) -> Array:
-        """A constant matrix, in the layout that `Dense` reads."""
+        """A constant matrix as `Dense` reads it, or a stack of them as `Winograd` does."""
 
     def scratch_bytes(self, kernel: Kernel) -> Dim:
         """The working memory that each thread needs."""
@@ -63,7 +63,7 @@ class Rule:
     lower: Callable[..., None]
     accepts: Callable[[Node], bool]
     only_views: bool
-    margins: Callable[[Node], Margins] | None
+    margins: Callable[[Node, Tiling], Margins] | None
     needs: type[Kernel]
 
 
@@ -74,7 +74,7 @@ def lowers(
     *ops: str,
     when: Callable[[Node], bool] = lambda node: True,
     only_views: bool = False,
-    margins: Callable[[Node], Margins] | None = None,
+    margins: Callable[[Node, Tiling], Margins] | None = None,
     needs: type[Kernel] = specs.Map,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register `(lowering, *inputs, **attributes)` for nodes whose values all have native types."""
@@ -96,7 +96,8 @@ class Lowering:
         self._readers = readers
         self._exports = exports
         self._views: dict[Value, View] = {}
-        self._roomy: dict[tuple[Value, Margins], View] = {}
+        self._roomy: dict[Value, View] = {}
+        self._unfilled: dict[Value, Margins] = {}
 
     def lower(self, node: Node) -> None:
         self.node = node
@@ -154,28 +155,36 @@ class Lowering:
         return view
 
     def roomy_result(self, order: Sequence[int]) -> View:
-        """Like `result`, with the margins that a reader will want, so that it need not copy."""
+        """Like `result`, with the margins that readers will want, so that they need not copy."""
         wanted = [
-            rule.margins(reader)
+            margins
             for reader in self._readers[self.output]
             if reader and reader.inputs[0] is self.output
             if (rule := RULES.get(reader.op)) and rule.margins
+            if (margins := rule.margins(reader, self.tiling))
         ]
-        if self.output in self._exports or len(wanted) != 1 or not wanted[0]:
+        if self.output in self._exports or not wanted:
             return self.result(order)
-        view = allocate(self.output.tensor, channels_last(self.output.rank), wanted[0])
-        self._roomy[self.output, wanted[0]] = view
+        widest = tuple(
+            (dims.maximum(*(before for before, _ in axis)), dims.maximum(*(a for _, a in axis)))
+            for axis in zip(*wanted, strict=True)
+        )
+        view = allocate(self.output.tensor, channels_last(self.output.rank), widest)
+        self._roomy[self.output], self._unfilled[self.output] = view, widest
         self.alias(view)
         return view
 
-    def image(self, value: Value, margins: Margins, filler: float) -> View:
-        """A view of `value` with its channels adjacent, and `filler` in the margins around it."""
-        if all(margin == (0, 0) for margin in margins):
+    def image(self, value: Value, margins: Margins) -> View:
+        """A view of `value` with its channels adjacent, and zeros in any margins around it."""
+        if not margins:
             return self.contiguous_along(value, 1)
-        if (view := self._roomy.pop((value, margins), None)) is None:
+        if view := self._roomy.get(value):
+            margins = self._unfilled.pop(value, ())
+        else:
             view = allocate(value.tensor, channels_last(value.rank), margins)
             self.map(view, [self.view(value)], Formula())
-        self.fill_margins(view, margins, self.view(Value.of(np.array(filler, value.dtype))))
+        if margins:
+            self.fill_margins(view, margins, self.view(Value.of(np.zeros((), value.dtype))))
         return view
 
     def fill_margins(self, inner: View, margins: Margins, filler: View) -> None:

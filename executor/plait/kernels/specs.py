@@ -121,18 +121,49 @@ class Dense(Kernel):
 
 
 @dataclass(frozen=True)
-class Window(Kernel):
-    """Folds the `taps` around each place, in each of `length` channels apart, then a formula.
+class Slide:
+    """Windows along one axis of an image. Tap t of place p reads `p * stride + t * dilation -
+    before`, if that lies within `extent`. There are `count` places."""
 
-    The input's loops are `rows`, the channels, then `taps`. With `weights`, which are laid out
+    extent: Extent
+    count: Extent
+    taps: int
+    stride: int
+    dilation: int
+    before: Extent
+
+
+@dataclass(frozen=True)
+class Window(Kernel):
+    """Folds the taps of each place, in each of `length` channels apart, then a formula.
+
+    Every operand's loops are `rows`, one for each of `slides`, then the channels. Taps outside
+    the image are left out, also from the count of a "mean". With `weights`, which are laid out
     as [taps, channels], it is a depthwise convolution; without, a pooling of this `kind`.
     """
 
     length: Extent
-    taps: tuple[int, ...]
-    kind: Literal["sum", "max"]
+    slides: tuple[Slide, ...]
+    kind: Literal["sum", "mean", "max"]
     input: Operand
     weights: Address | Argument | None
+    operands: tuple[Operand, ...]
+    formula: Formula
+
+
+@dataclass(frozen=True)
+class Winograd(Kernel):
+    """A convolution of `depth` channels to `length` by way of `winograd`, then a formula.
+
+    The loops are those of `Window`. `patch` is the size of a patch along each of `slides`.
+    """
+
+    depth: int
+    length: int
+    slides: tuple[Slide, ...]
+    patch: tuple[int, ...]
+    input: Operand
+    weights: Address | Argument
     operands: tuple[Operand, ...]
     formula: Formula
 
@@ -188,7 +219,7 @@ def split_arguments(kernel: Kernel, arguments: list[Dim | Buffer]) -> Kernel:
             return tuple(map(erase, part))
         if isinstance(part, Operand):
             part = replace(part, strides=(*map(place, part.strides[:outer]), *part.strides[outer:]))
-        if isinstance(part, Kernel | Operand):
+        if isinstance(part, Kernel | Operand | Slide):
             return replace(part, **{f.name: erase(getattr(part, f.name)) for f in fields(part)})
         return part
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -41,17 +41,25 @@ class Formula:
 
     def with_first(self, index: int) -> Formula:
         """The same formula, with input `index` moved in front of the others."""
+        numbers = [*range(1, index + 1), 0, *range(index + 1, self.inputs + len(self.terms))]
+        return Formula(self.inputs, self._renumbered(numbers))
 
-        def moved(argument: int | None) -> int | None:
-            if argument is None or argument > index:
-                return argument
-            return 0 if argument == index else argument + 1
+    def then(self, outer: Formula) -> Formula:
+        """`outer`, whose first input is this formula's result and whose others follow ours."""
+        inputs = self.inputs + outer.inputs - 1
+        own = [*range(self.inputs), *range(inputs, inputs + len(self.terms))]
+        first_later = inputs + len(self.terms)
+        later = [own[-1], *range(self.inputs, inputs)]
+        later += range(first_later, first_later + len(outer.terms))
+        return Formula(inputs, self._renumbered(own) + outer._renumbered(later))
 
-        terms = (
-            Term(term.op, tuple(map(moved, term.arguments)), term.dtype, term.attributes)
+    def _renumbered(self, numbers: Sequence[int]) -> tuple[Term, ...]:
+        return tuple(
+            replace(
+                term, arguments=tuple(None if i is None else numbers[i] for i in term.arguments)
+            )
             for term in self.terms
         )
-        return Formula(self.inputs, tuple(terms))
 
     def __str__(self) -> str:
         calls = (

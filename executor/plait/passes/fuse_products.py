@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from plait.graph.ir import Value
 from plait.graph.types import FLOAT32
-from plait.ops.fused import Formula
+from plait.ops.fused import Formula, Term
 from plait.passes.rewrite import Op, Replacement, Rules
 
 fuse_products = Rules()
+
+_MOST_INPUTS = 16
 
 
 def _feeding(result: Op, *names: str) -> Iterator[tuple[Op, list[Op | None], Formula]]:
@@ -58,13 +63,16 @@ def dense(root: Op) -> Replacement | None:
 
 @fuse_products.at("Conv", "ConvTranspose")
 def convolution(root: Op) -> Replacement | None:
-    """Its bias has been made an Add by now."""
+    """It has a bias only if `fold_scales` gave it one, which is then a constant."""
     match root.arguments:
-        case [x, Op(value=filters) as weights] if root.node and filters.constant is not None:
+        case [x, Op(value=filters) as weights, *rest] if root.node and filters.constant is not None:
             if filters.dtype == FLOAT32 and filters.size != 0:
+                shape = (-1, *[1] * (filters.rank - 2))
+                bias = [Op(Value.of(np.reshape(b.value.constant, shape))) for b in rest if b]
+                formula = Formula(2, (Term("Add", (0, 1), FLOAT32),)) if bias else Formula()
                 geometry = dict(root.node.attributes)
-                attributes = {"formula": Formula(), "kind": root.name, "geometry": geometry}
-                return Replacement("Convolution", [x, weights], attributes)
+                attributes = {"formula": formula, "kind": root.name, "geometry": geometry}
+                return Replacement("Convolution", [x, weights, *bias], attributes)
     return None
 
 
@@ -72,11 +80,12 @@ def convolution(root: Op) -> Replacement | None:
 def epilogue(root: Op) -> Replacement | None:
     """A formula that is applied to each tile of a product while the tile is at hand."""
     for product, operands, formula in _feeding(root, "Dense", "Convolution"):
+        whole = product["formula"].then(formula)
         if (
             product.node
-            and not product["formula"].terms
             and product.value.shape == root.value.shape
+            and whole.inputs <= _MOST_INPUTS
         ):
-            attributes = {**product.node.attributes, "formula": formula}
+            attributes = {**product.node.attributes, "formula": whole}
             return Replacement(product.name, [*product.arguments, *operands], attributes)
     return None

@@ -1,4 +1,4 @@
-"""Finds the norms, softmax and GELU where an exporter has spelled them out."""
+"""Finds the norms, softmax and gated activations where an exporter has spelled them out."""
 
 import math
 
@@ -118,7 +118,7 @@ def _factors(root: Op) -> tuple[float, list[Op]]:
             case Op() as factor if factor.scalar is not None:
                 number *= factor.scalar
             case Op("Mul", [Op() as left, Op() as right]) as product if product is root or any(
-                side.scalar is not None or _gate(side) for side in (left, right)
+                side.scalar is not None or _gate(side) or _ramp(side) for side in (left, right)
             ):
                 pending += [left, right]
             case Op("Div", [Op() as top, Op() as bottom]) if bottom.scalar:
@@ -134,6 +134,14 @@ def _gate(op: Op) -> Op | None:
     match op:
         case Op("Add", [Op("Erf" | "Tanh") as curve, Op() as one]) if one.scalar == 1:
             return curve
+    return None
+
+
+def _ramp(op: Op) -> Op | None:
+    """The x in `clip(x + 3, 0, 6)`."""
+    match op:
+        case Op("Clip", [Op("Add", [x, Op(scalar=3)]), Op(scalar=0), Op(scalar=6)]):
+            return x
     return None
 
 
@@ -172,4 +180,16 @@ def gelu(root: Op) -> Replacement | None:
             coefficients = [] if found is None else list(found.coef)
             if len(coefficients) == len(expected) and np.allclose(coefficients, expected, 1e-6, 0):
                 return Replacement("Gelu", [x], {"approximate": approximate})
+    return None
+
+
+@recognise.at("Mul", "Div")
+def hard_swish(root: Op) -> Replacement | None:
+    """x * clip(x + 3, 0, 6) / 6"""
+    number, factors = _factors(root)
+    if len(factors) != 2 or np.float32(number) != np.float32(1 / 6) or root.value.dtype != FLOAT32:
+        return None
+    for x, ramp in (factors, factors[::-1]):
+        if _ramp(ramp) is x and x.value.type == root.value.type:
+            return Replacement("HardSwish", [x])
     return None

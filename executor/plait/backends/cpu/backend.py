@@ -1,6 +1,7 @@
 """Links segments to machine code for one processor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,14 +12,11 @@ from plait.backends.cpu.frame import CpuFrame
 from plait.backends.cpu.kernels import generate
 from plait.backends.cpu.target import Target
 from plait.backends.cpu.team import team_of
+from plait.backends.pipeline import PASSES
 from plait.cache.mapping import address_of
 from plait.graph.types import INT64
-from plait.kernels.formulas import has_formula
 from plait.kernels.segment import Segment, Step
-from plait.kernels.specs import Argument, Dense
-from plait.passes.fuse_elementwise import fuse_elementwise
-from plait.passes.fuse_products import fuse_products
-from plait.passes.recognise import recognise
+from plait.kernels.specs import Argument, Dense, Winograd
 
 
 def _next_weights(steps: Sequence[Step]) -> list[int]:
@@ -26,7 +24,7 @@ def _next_weights(steps: Sequence[Step]) -> list[int]:
     positions, upcoming = [], 0
     for step in reversed(steps):
         positions.append(upcoming)
-        if isinstance(step.kernel, Dense) and isinstance(step.kernel.weights, Argument):
+        if isinstance(step.kernel, Dense | Winograd) and isinstance(step.kernel.weights, Argument):
             upcoming = step.start + step.kernel.weights.index + 1
     return positions[::-1]
 
@@ -65,11 +63,11 @@ class CpuSegment:
 
 
 class CpuBackend:
-    passes = (recognise, partial(fuse_elementwise, has_formula=has_formula), fuse_products)
+    passes = PASSES
 
     def __init__(self, target: Target, precision: Precision = "float32") -> None:
-        self.tiling = target
-        self.key = repr(target)
+        self.tiling = replace(target, bfloat16=precision == "bfloat16" and target.has("avx512bf16"))
+        self.key = repr(self.tiling)
 
     def prepare(self, threads: int) -> None:
         team_of(threads)

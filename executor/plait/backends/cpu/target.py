@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
+import ml_dtypes
 import numpy as np
 
 from plait.graph import dims
-from plait.graph.dims import Dim
+from plait.graph.dims import Dim, Expr
 from plait.graph.types import FLOAT32, Array
 from plait.kernels import specs
+
+_WORD_BYTES = 4
+_BLOCK_BYTES = 512 << 10
+"""What a block of rows may take of the second-level cache, which also holds two panels."""
+_SLOWNESS = {1: 1.5, 2: 1.08, 3: 1.02, 4: 1.0}
+"""Of a tile that is this many vectors wide. A narrow one loads more for each multiply-add."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,8 @@ class Target:
     triple: str
     cpu: str
     features: str
+    bfloat16: bool = False
+    """Whether products with constant weights round their factors to bfloat16."""
 
     @staticmethod
     @cache
@@ -47,31 +57,69 @@ class Target:
         return 6
 
     def tile_vectors(self, length: object) -> int:
-        """A tile's width, so that its sums and one row of weights fill the registers."""
+        """A tile's width. Its sums and one row of weights fit the registers, with little waste."""
         registers = 16 if self.is_x86 and not self.has("avx512f") else 32
         most = (registers - 1) // (self.tile_rows + 1)
-        return max(1, min(most, -(-length // self.lanes))) if isinstance(length, int) else most
+        if not isinstance(length, int):
+            return most
+
+        def time(vectors: int) -> float:
+            return -(-length // (vectors * self.lanes)) * vectors * _SLOWNESS[vectors]
+
+        return min(range(most, 0, -1), key=time)
 
     def tile_columns(self, length: object) -> int:
         return self.tile_vectors(length) * self.lanes
 
+    def whole_vectors(self, length: int) -> int:
+        return length + -length % self.lanes
+
+    def pitch(self, words: int) -> int:
+        """An odd number of vectors from row to row spreads the rows over the cache's sets."""
+        return self.whole_vectors(words) | self.lanes
+
+    def rounds(self, kernel: specs.Dense) -> bool:
+        return self.bfloat16 and kernel.input.dtype == FLOAT32
+
+    def block_rows(self, kernel: specs.Dense) -> int:
+        """The most rows that meet a panel of weights while it is in cache."""
+        fitting = _BLOCK_BYTES // (2 * math.prod(kernel.depth)) if self.rounds(kernel) else 288
+        return min(max(fitting, 60), 288)
+
+    def patch_pitch(self, kernel: specs.Winograd) -> int:
+        per_point = self.whole_vectors(kernel.depth) + self.tile_columns(kernel.length)
+        return self.pitch(math.prod(kernel.patch) * per_point)
+
+    def block_patches(self, kernel: specs.Winograd) -> int:
+        tiles = _BLOCK_BYTES // (_WORD_BYTES * self.patch_pitch(kernel) * self.tile_rows)
+        return min(max(tiles, 3), 16) * self.tile_rows
+
     def packed(self, weights: Array) -> Array:
         """Panels one tile wide, each of which a kernel reads from start to end.
 
-        A column has one 32-bit word in each row of a panel: a float, or four bytes of its depth.
+        A column has one 32-bit word in each row of a panel, which holds as much of its depth
+        as fits. A stack of matrices is packed as one deep matrix, and is never rounded.
         """
-        depth, length = weights.shape
+        if self.bfloat16 and weights.dtype == FLOAT32 and weights.ndim == 2:
+            weights = weights.astype(ml_dtypes.bfloat16).view(np.uint16)
+        weights = weights.reshape(-1, weights.shape[-1])
+        (depth, length), per_word = weights.shape, _WORD_BYTES // weights.itemsize
         width = self.tile_columns(length)
-        padded = np.pad(weights, ((0, 0), (0, -length % width)))
-        per_word = 4 // weights.itemsize
-        words = padded.reshape(depth // per_word, per_word, -1, width)
+        padded = np.pad(weights, ((0, -depth % per_word), (0, -length % width)))
+        words = padded.reshape(len(padded) // per_word, per_word, -1, width)
         return np.ascontiguousarray(words.transpose(2, 0, 3, 1))
 
     def scratch_bytes(self, kernel: specs.Kernel) -> Dim:
-        """Attention keeps one head's transposed keys and a tile of scores. See `attention`."""
-        if not isinstance(kernel, specs.Attention):
-            return 0
-        assert not isinstance(kernel.span, specs.Argument)
-        assert not isinstance(kernel.depth, specs.Argument)
-        pitch = (dims.ceildiv(kernel.span, self.lanes) + 1) * self.lanes
-        return pitch * (self.tile_rows + kernel.depth + self.lanes) * FLOAT32.itemsize
+        return self._scratch_words(kernel) * _WORD_BYTES
+
+    def _scratch_words(self, kernel: specs.Kernel) -> Dim:
+        match kernel:
+            case specs.Dense() if self.rounds(kernel):
+                return self.block_rows(kernel) * self.pitch(-(-math.prod(kernel.depth) // 2))
+            case specs.Winograd():
+                return self.block_patches(kernel) * self.patch_pitch(kernel)
+            case specs.Attention(span=int() | Expr() as span, depth=int() | Expr() as depth):
+                # One head's transposed keys, and a tile of scores.
+                pitch = (dims.ceildiv(span, self.lanes) + 1) * self.lanes
+                return pitch * (self.tile_rows + depth + self.lanes)
+        return 0

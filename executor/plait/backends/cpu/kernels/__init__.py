@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plait.backends.cpu.calls import KernelCode
-from plait.backends.cpu.kernels import attention, dense, maps, products, rows, windows
+from plait.backends.cpu.kernels import attention, dense, maps, patches, products, rows, windows
 from plait.backends.cpu.target import Target
 from plait.kernels import specs
 
@@ -16,6 +16,7 @@ _GENERATORS: dict[type[specs.Kernel], Callable[[KernelCode, Any], None]] = {
     specs.Normalise: rows.normalise,
     specs.Dense: dense.dense,
     specs.Window: windows.window,
+    specs.Winograd: patches.convolve,
     specs.MatMul: products.matmul,
     specs.Attention: attention.attention,
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from plait.backends.cpu import words
 from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.values import Int, Lanes, Num
@@ -16,8 +17,8 @@ class Tile:
     shape, on what else is in the tile, or on who computes it.
     """
 
-    def __init__(self, k: Code, height: int, vectors: int, dtype: DType = FLOAT32) -> None:
-        self._k = k
+    def __init__(self, k: Code, height: int, vectors: int, word: DType = FLOAT32) -> None:
+        self._k, dtype = k, words.sum_type(word)
         self._sums = [
             [k.variable(k.vector(0, dtype)) for _ in range(vectors)] for _ in range(height)
         ]
@@ -32,7 +33,7 @@ class Tile:
             for row, totals in zip(rows, self._sums, strict=True):
                 left = row.at(i).pointer[0].splat(k.lanes)
                 for vector, total in zip(right, totals, strict=True):
-                    total.set(k.multiply_add(left, vector, total.get()))
+                    total.set(words.multiply_add(k, left, vector, total.get()))
 
     def sums(self) -> Iterator[tuple[int, int, Num]]:
         """Each row number, vector number and sum."""

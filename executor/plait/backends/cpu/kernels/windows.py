@@ -1,8 +1,12 @@
-"""Depthwise convolution and pooling: a vector of channels at several places at a time."""
+"""Depthwise convolution and pooling: a vector of channels at several places of a line at a time."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
-from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, nest
+from plait.backends.cpu.calls import KernelCode, Request, Tensor, ceildiv
+from plait.backends.cpu.kernels.panels import finish
 from plait.backends.cpu.values import Int, Lanes, Num
 from plait.graph.types import FLOAT32
 from plait.kernels import formulas, specs
@@ -13,41 +17,116 @@ _PLACES = 8
 _CHANNELS = 256
 """The sums of this many channels wait on the stack for the formula."""
 
+_UNROLLED_TAPS = 9
+
+
+class _Window:
+    def __init__(self, k: KernelCode, spec: specs.Window, request: Request) -> None:
+        self.k, self.spec, self.request = k, spec, request
+        self.sums = Tensor(k, k.stack_array(_PLACES * _CHANNELS, FLOAT32), [_CHANNELS, 1])
+        self.length, self.line = request[spec.length], spec.slides[-1]
+        self.weights = spec.weights and request.pointer(spec.weights, FLOAT32)
+        self.neutral = -math.inf if spec.kind == "max" else 0
+        taps = self.line.taps
+        self.at_once = max(n for n in range(1, _UNROLLED_TAPS + 1) if taps % n == 0)
+
+    def run(self) -> None:
+        k, spec, request = self.k, self.spec, self.request
+        source, *targets = map(request.tensor, (spec.input, spec.output, *spec.operands))
+        *counts, width = (request[slide.count] for slide in spec.slides)
+        tiles, parts = ceildiv(width, _PLACES), ceildiv(self.length, _CHANNELS)
+        with k.each_shared([*request.all(spec.rows), *counts, parts, tiles]) as indices:
+            batch, *row, part, tile = indices
+            first, base = tile * _PLACES, part * _CHANNELS
+            channels = k.piece(self.length, base, _CHANNELS)
+            self.fold_tile(source.at(batch), row, first, base, channels)
+            with k.loop(0, k.min(width - first, _PLACES)) as number:
+                place = [*row, first + number]
+                sums = self.sums.at(number)
+                if spec.kind == "mean":
+                    self.divide(sums, place, channels)
+                tensors = [tensor.at(batch, *place) for tensor in targets]
+                finish(k, spec.formula, sums.pointer, tensors, base, channels)
+
+    def start(self, slide: specs.Slide, place: Int) -> Num:
+        return self.k.number(place * slide.stride - self.request[slide.before])
+
+    def taps_inside(self, slide: specs.Slide, place: Int) -> tuple[Int, Int]:
+        """The first and the stop of the taps that meet the image."""
+        k, start = self.k, self.start(slide, place)
+        low, high = (k.max(edge - start, 0) for edge in (0, self.request[slide.extent]))
+        return ceildiv(low, slide.dilation), k.min(ceildiv(high, slide.dilation), slide.taps)
+
+    def divide(self, sums: Tensor, place: Sequence[Int], channels: Int) -> None:
+        k, count = self.k, self.k.number(1)
+        for slide, index in zip(self.spec.slides, place, strict=True):
+            low, high = self.taps_inside(slide, index)
+            count *= k.max(high - low, 0)
+        with k.loop(0, channels, k.lanes) as start:
+            whole = Lanes(k.lanes)
+            sums.store(start, whole, sums.load(start, whole) / count.cast(FLOAT32))
+
+    def fold_tile(
+        self, image: Tensor, row: Sequence[Int], first: Int, base: Int, channels: Int
+    ) -> None:
+        k, line = self.k, self.line
+        start = self.start(line, first)
+        reach = (_PLACES - 1) * line.stride + (line.taps - 1) * line.dilation
+        inside = (start >= 0) & (start + reach < self.request[line.extent])
+        for at_edge in (False, True):
+            with k.when(~inside if at_edge else inside):
+                for offset, lanes in k.vectors(channels):
+                    totals = self.fold(image, row, start, base + offset, lanes, at_edge)
+                    for place, total in enumerate(totals):
+                        self.sums.at(place).store(offset, Lanes(k.lanes), total)
+
+    @contextmanager
+    def each_run_of_taps(self, row: Sequence[Int]) -> Iterator[tuple[list[Int], Num, Int]]:
+        """Its line in the image, its first tap along that line, and how many taps come before."""
+        with ExitStack() as loops:
+            position: list[Int] = []
+            number: Int = 0
+            for slide, place in zip(self.spec.slides, row, strict=False):
+                tap = loops.enter_context(self.k.loop(*self.taps_inside(slide, place)))
+                position.append(self.start(slide, place) + tap * slide.dilation)
+                number = number * slide.taps + tap
+            tap = loops.enter_context(self.k.loop(0, self.line.taps, self.at_once))
+            yield position, tap, number * self.line.taps + tap
+
+    def fold(
+        self, image: Tensor, row: Sequence[Int], start: Num, channel: Int, lanes: Lanes, edge: bool
+    ) -> list[Num]:
+        """Each element is loaded once, for all the places whose windows hold it."""
+        k, line = self.k, self.line
+        users = defaultdict(list)
+        for place in range(_PLACES):
+            for tap in range(self.at_once):
+                users[place * line.stride + tap * line.dilation].append((place, tap))
+        totals = [k.variable(k.vector(self.neutral)) for _ in range(_PLACES)]
+        with self.each_run_of_taps(row) as (position, first_tap, number):
+            weights = [
+                (self.weights + (number + tap) * self.length + channel).load(lanes)
+                for tap in range(self.at_once if self.weights else 0)
+                if self.weights
+            ]
+            for offset in sorted(users):
+                index = start + first_tap * line.dilation + offset
+                wanted = self.within(index, lanes) if edge else lanes
+                x = image.at(*position, index, channel).pointer.load(wanted)
+                x = k.masked(x, wanted, self.neutral) if self.neutral else x
+                for place, tap in users[offset]:
+                    total = totals[place].get()
+                    if self.spec.kind == "max":
+                        totals[place].set(formulas.maximum(k, total, x))
+                    else:
+                        totals[place].set(k.fma(x, weights[tap], total) if weights else total + x)
+        return [total.get() for total in totals]
+
+    def within(self, index: Num, lanes: Lanes) -> Lanes:
+        inside = ((index >= 0) & (index < self.request[self.line.extent])).splat(lanes.width)
+        return Lanes(lanes.width, inside if lanes.mask is None else inside & lanes.mask)
+
 
 def window(k: KernelCode, spec: specs.Window) -> None:
-    sums = Tensor(k, k.stack_array(_PLACES * _CHANNELS, FLOAT32), [_CHANNELS, 1])
     with k.each_request() as request:
-        (*rows, width), length = request.all(spec.rows), request[spec.length]
-        tensors = [request.tensor(part) for part in (spec.input, spec.output, *spec.operands)]
-        weights = spec.weights and request.pointer(spec.weights, FLOAT32)
-
-        def fold(places: list[Tensor], channel: Int, lanes: Lanes) -> list[Num]:
-            neutral = k.vector(-math.inf if spec.kind == "max" else 0)
-            totals = [k.variable(neutral) for _ in places]
-            with nest(k, spec.taps[:-1]) as (outer, number):
-                for tap in range(spec.taps[-1]):
-                    position = (number * spec.taps[-1] + tap) * length + channel
-                    weight = weights and (weights + position).load(lanes)
-                    for place, total in zip(places, totals, strict=True):
-                        x = place.at(channel, *outer, tap).pointer.load(lanes)
-                        if spec.kind == "max":
-                            total.set(formulas.maximum(k, total.get(), x))
-                        else:
-                            total.set(k.fma(x, weight, total.get()) if weight else total.get() + x)
-            return [total.get() for total in totals]
-
-        loops = [*rows, ceildiv(width, _PLACES), ceildiv(length, _CHANNELS)]
-        with k.each_shared(loops) as (*row, tile, part):
-            source, *targets = (tensor.at(*row) for tensor in tensors)
-            first, base = tile * _PLACES, part * _CHANNELS
-            channels = k.piece(length, base, _CHANNELS)
-            places = [source.at(k.min(first + place, width - 1)) for place in range(_PLACES)]
-            for start, lanes in k.vectors(channels):
-                for place, total in enumerate(fold(places, base + start, lanes)):
-                    sums.at(place).store(start, Lanes(k.lanes), total)
-            with k.loop(0, k.min(width - first, _PLACES)) as number:
-                output, *operands = (tensor.at(first + number) for tensor in targets)
-                for start, lanes in k.vectors(channels):
-                    inputs = [sums.at(number).load(start, Lanes(k.lanes))]
-                    inputs += [operand.load(base + start, lanes) for operand in operands]
-                    output.store(base + start, lanes, formulas.render(k, spec.formula, inputs))
+        _Window(k, spec, request).run()

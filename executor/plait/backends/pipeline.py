@@ -1,0 +1,17 @@
+"""The passes that every back end runs on a typed graph, in order."""
+
+from functools import partial
+
+from plait.backends.backend import Pass
+from plait.kernels.formulas import has_formula
+from plait.passes.fold_scales import fold_scales
+from plait.passes.fuse_elementwise import fuse_elementwise
+from plait.passes.fuse_products import fuse_products
+from plait.passes.recognise import recognise
+
+PASSES: tuple[Pass, ...] = (
+    recognise,
+    fold_scales,
+    partial(fuse_elementwise, has_formula=has_formula),
+    fuse_products,
+)
