@@ -1,0 +1,120 @@
+"""Builds and runs images as root, with no container engine and no image registry."""
+
+import json
+import re
+import shutil
+import ssl
+import subprocess
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import httpx
+import psutil
+
+from tests.server.process import PATIENCE, Server, wait_for
+from tests.zoo.sources import cached
+
+# What `docker run --read-only` does: the command is process 1, and only volumes can be written.
+_READ_ONLY = """
+    root=$1 user=$2 models=$3; shift 3
+    mount --bind "$root" "$root"
+    mount -o remount,bind,ro "$root"
+    mount --rbind /dev "$root/dev"
+    mount --bind -o ro "$models" "$root/models"
+    mount -t tmpfs -o "uid=${user%:*},mode=700" cache "$root/cache"
+    exec unshare --pid --kill-child --mount-proc --root "$root" --wd / \
+        --setuid "${user%:*}" --setgid "${user#*:}" env -i "$@"
+"""
+
+
+def _debian(folder):
+    packages = "--include=python3,python3-venv,ca-certificates"
+    subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", folder], check=True)
+
+
+@dataclass(frozen=True)
+class Builder:
+    storage: Path
+
+    def buildah(self, *arguments):
+        places = ("--root", self.storage / "root", "--runroot", self.storage / "run")
+        command = ["buildah", "--storage-driver=vfs", *places, *arguments]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+
+    def base(self):
+        draft = self.buildah("from", "scratch")
+        self.buildah("add", draft, cached("debian-bookworm", _debian), "/")
+        self.buildah("config", "--env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", draft)
+        self.buildah("commit", "--quiet", "--rm", draft, "base")
+        return "localhost/base"
+
+    def build(self, name, dockerfile, context, **arguments):
+        certificates = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
+        print(
+            self.buildah(
+                "bud",
+                "--isolation=chroot",
+                "--format=docker",  # the OCI format has no health check
+                f"--volume={certificates}:/etc/ssl/certs/ca-certificates.crt:ro",
+                *(f"--build-arg={key}={value}" for key, value in arguments.items()),
+                f"--file={dockerfile}",
+                f"--tag={name}",
+                context,
+            )
+        )
+        config = json.loads(self.buildah("inspect", "--type=image", name))["Docker"]["config"]
+        container = self.buildah("from", f"localhost/{name}")
+        return Image(self, container, Path(self.buildah("mount", container)), config)
+
+
+@dataclass(frozen=True)
+class Image:
+    builder: Builder
+    container: str
+    root: Path
+    config: dict
+
+    def run(self, *command, **variables):
+        settings = (f"--env={key}={value}" for key, value in variables.items())
+        return self.builder.buildah(
+            "run", "--isolation=chroot", *settings, self.container, "--", *command
+        )
+
+    def emulating(self, cpu):
+        """The image's entry point, as it would run on another x86-64 processor."""
+        shutil.copy(shutil.which("qemu-x86_64-static"), self.root / "qemu")
+        return ["/qemu", "-cpu", cpu, "/opt/plait/bin/python3", "/opt/plait/bin/plait"]
+
+    @contextmanager
+    def serve(self, *arguments, models=None, entrypoint=None):
+        """Runs the image with a read-only root, on a free loopback port."""
+        command = [
+            *("unshare", "--mount", "sh", "-ec", _READ_ONLY, "sh"),
+            *(self.root, self.config["User"], models or self.root / "models"),
+            *(*self.config["Env"], "PLAIT_HOST=127.0.0.1", "PLAIT_PORT=0"),
+            *(entrypoint or self.config["Entrypoint"]),
+            *(arguments or self.config["Cmd"]),
+        ]
+        with TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as output:
+            log = Path(output.name)
+            process = subprocess.Popen(command, stdout=output, stderr=output)
+
+            def listening():
+                assert process.poll() is None
+                return re.search(r"Listening on (\S+)\s", log.read_text())
+
+            try:
+                url = wait_for(listening)[1]
+                with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
+                    yield Server(url, http, process, log)
+            finally:
+                process.kill()
+                process.wait()
+                print(log.read_text())
+
+
+def process_one(server):
+    [first] = psutil.Process(server.process.pid).children()
+    return first
