@@ -38,7 +38,7 @@ def slice_(lowering: Lowering, x: Value, starts: Value, ends: Value, *rest: Valu
     windows = slice_windows(x.shape, starts.elements, ends.elements, axes, steps)
     for axis, window in enumerate(windows):
         view = view.sliced(axis, *window)
-    lowering.alias(view)
+    lowering.alias(replace(view, shape=lowering.output.shape))
 
 
 def _parts(whole: View, axis: int, parts: Sequence[Value]) -> list[View]:

@@ -37,7 +37,7 @@ def _reshape_type(shapes: Shapes, x: Value, shape: Value, *, allowzero: int) -> 
     if shape.constant is None and shape.symbolic is None:
         return TensorType(x.dtype, tuple(shapes.fresh() for _ in range(shape.size)))
     target = shapes.elements(shape)
-    if any(isinstance(dim, Expr) and dims.bounds(dim)[0] < 0 for dim in target):
+    if not all(shapes.hope(dims.at_most(0, dim)) for dim in target if isinstance(dim, Expr)):
         # Whether such an element is an extent or the wildcard shows only in a run.
         return TensorType(x.dtype, tuple(shapes.fresh() for _ in target))
     if target.count(-1) > 1 or any(isinstance(dim, int) and dim < -1 for dim in target):
@@ -186,9 +186,26 @@ def _slice_type(
 ) -> TensorType:
     if any(value and value.constant is None for value in (axes, steps)):
         return TensorType(x.dtype, tuple(shapes.fresh() for _ in x.shape))
-    known = (constant_ints(value) if value else None for value in (axes, steps))
-    windows = slice_windows(x.shape, shapes.elements(starts), shapes.elements(ends), *known)
-    return TensorType(x.dtype, tuple(count for _, count, _ in windows))
+    listed, strides = (constant_ints(value) if value else None for value in (axes, steps))
+    firsts, stops = shapes.elements(starts), shapes.elements(ends)
+    shape = [count for _, count, _ in slice_windows(x.shape, firsts, stops, listed, strides)]
+    for n, axis in enumerate(range(len(firsts)) if listed is None else listed):
+        if not strides or strides[n] == 1:
+            count = _unclamped_count(shapes, x.shape[axis], firsts[n], stops[n])
+            shape[axis] = shape[axis] if count is None else count
+    return TensorType(x.dtype, tuple(shape))
+
+
+def _unclamped_count(shapes: Shapes, extent: Dim, start: Dim, end: Dim) -> Dim | None:
+    """Bounds that a model computes from shapes nearly always lie within their axis."""
+    if not isinstance(start, Expr) and not isinstance(end, Expr):
+        return None
+    if isinstance(end, int) and end >= _FAR:
+        end = extent
+    if any(bound != 0 and dims.bounds(bound)[1] <= 0 for bound in (start, end)):
+        return None  # It counts from the end.
+    inside = (dims.at_most(0, start), dims.at_most(start, end), dims.at_most(end, extent))
+    return end - start if shapes.hope(dims.minimum(*inside)) else None
 
 
 @op("Slice", _slice_type, symbolic=True)

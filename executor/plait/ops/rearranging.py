@@ -47,7 +47,7 @@ def _pad_type(
     for extent, (before, after) in zip(x.shape, widths, strict=True):
         padded = extent + before + after
         shapes.require(dims.at_most(0, padded), _OVERCROPPED, extent, before, after)
-        shape.append(dims.maximum(padded, 0))
+        shape.append(padded if shapes.hope(dims.at_most(0, padded)) else dims.maximum(padded, 0))
     return TensorType(x.dtype, tuple(shape))
 
 

@@ -35,6 +35,13 @@ class Shapes(ABC):
     ) -> list[TensorType | None]:
         """The types that a sub-block gives, with fresh extents for those that arise inside it."""
 
+    def hope(self, holds: Dim) -> bool:
+        """Whether the rule may rely on something that is usually so.
+
+        Feeds for which it is not get another build, in which the answer is no.
+        """
+        return False
+
     def require_equal(self, a: Dim, b: Dim, what: str) -> Dim:
         """The simpler of two extents that must agree."""
         self.require(dims.equal(a, b), f"{what} must agree, but are {{}} and {{}}", a, b)
@@ -63,7 +70,7 @@ class Shapes(ABC):
         shape = tuple(self.elements(value))
         for dim in shape:
             self.require(dims.at_most(0, dim), "shape {} has a negative extent", shape)
-        return tuple(dims.maximum(dim, 0) for dim in shape)
+        return tuple(d if self.hope(dims.at_most(0, d)) else dims.maximum(d, 0) for d in shape)
 
 
 def same_type(shapes: Shapes, x: Value, *_: Value | None, **__: object) -> TensorType:

@@ -19,6 +19,7 @@ from plait.ops import OPS
 from plait.ops.evaluate import compute_node
 from plait.ops.shapes import Shapes
 from plait.passes.decompose import DECOMPOSITIONS
+from plait.passes.foresight import Foresight
 
 _MOST_SYMBOLIC_ELEMENTS = 64
 _DEEPEST_DIM = 32
@@ -27,10 +28,14 @@ _LARGEST_FOLDED_GROWTH = 1 << 16
 
 
 class Builder(Shapes):
-    def __init__(self, counter: Iterator[int] | None = None) -> None:
+    def __init__(
+        self, counter: Iterator[int] | None = None, foresight: Foresight | None = None
+    ) -> None:
         self.nodes: list[Node] = []
         self.guards: dict[Dim, Guard] = {}
         self._counter = counter or itertools.count()
+        self._foresight = foresight or Foresight()
+        self._makers: dict[Value, Node] = {}
         self._inputs: set[Value] = set()
         self._unbound: dict[Dim, Symbol] = {}
         self._seen: dict[Hashable, list[Value]] = {}
@@ -66,6 +71,9 @@ class Builder(Shapes):
             self.guards.setdefault(holds, guard)
         elif not holds:
             raise InputError(guard.explain())
+
+    def hope(self, holds: Dim) -> bool:
+        return self._foresight.hope(holds)
 
     def fresh(self) -> Dim:
         symbol = Symbol(f"#{next(self._counter)}")
@@ -105,9 +113,11 @@ class Builder(Shapes):
     def _simplified(self, node: Node) -> list[Value] | None:
         """The node's outputs, if other ops or known facts give them."""
         first = node.inputs[0] if node.inputs else None
-        if node.op == "If" and first and first.constant is not None:
-            branch = node.blocks["then_branch" if first.constant.item() else "else_branch"]
-            return self.inline(branch, node.operands[1:])
+        if node.op == "If" and first:
+            taken = self._foresight.branch(first, self._makers)
+            if taken is not None:
+                branch = node.blocks["then_branch" if taken else "else_branch"]
+                return self.inline(branch, node.operands[1:])
         if node.op == "Identity" and first:
             return [first]
         if node.op == "Shape" and first and first.type:
@@ -137,9 +147,12 @@ class Builder(Shapes):
         for value, type_ in zip(node.outputs, self._infer(node), strict=False):
             value.type = type_
         outputs = (self._folded(node) or self._folded_to_dims(node)) if pure else None
+        if outputs is None and _changes_nothing(node):
+            outputs = node.operands[:1]
         if outputs is None:
             outputs = node.outputs
             self.nodes.append(node)
+            self._makers.update(dict.fromkeys(outputs, node))
             for value in outputs:
                 self._bind_extents(value)
         self._unbound.clear()
@@ -221,6 +234,12 @@ class Builder(Shapes):
 
 def _typed(values: Sequence[Value]) -> bool:
     return all(value.type for value in values)
+
+
+def _changes_nothing(node: Node) -> bool:
+    if node.op not in ("Expand", "Flatten", "Reshape", "Tile"):
+        return False
+    return node.outputs[0].type is not None and node.outputs[0].type == node.operands[0].type
 
 
 def _holds_dims(value: Value) -> bool:

@@ -7,14 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from plait.backends.backend import Backend
+from plait.errors import InputError
 from plait.graph.dims import Dim, Symbol, symbols_of
 from plait.graph.guards import Guard
 from plait.graph.ir import Graph, Node, Value
 from plait.graph.program import TensorSpec
+from plait.graph.questions import Question
 from plait.graph.verify import bound_symbols
 from plait.kernels.segment import Segment, lower_segment
 from plait.kernels.views import estimate
 from plait.ops.control import captured_inputs
+from plait.passes.foresight import Foresight, ForkError, Route
 from plait.passes.specialise import specialise
 from plait.runtime import partition
 from plait.runtime.binder import binder_source
@@ -24,6 +27,8 @@ from plait.runtime.secrets import find_secrets
 _HOST_COST_PER_BYTE = 40
 _LEAST_PARALLEL_SAVING = 20_000_000
 """In multiply-adds. Handing work to another thread takes about this long."""
+_INDEXED_BY = {"Gather": 1}
+"""The input whose elements a kernel checks, for each op whose kernel may refuse one."""
 
 
 @dataclass(frozen=True)
@@ -85,10 +90,34 @@ class Build:
     origins: Mapping[Value, tuple[str, ...]]
     """For the result of each gather, the feeds that its indices come from."""
     secrets: frozenset[Value | Symbol]
+    hopes: Question
+    """What the feeds must satisfy. Others need the build that is not hopeful."""
+    branching_feeds: frozenset[int]
+    """The positions of the feeds whose elements chose this build."""
 
 
-def make_build(entry: Entry, kinds: FeedKinds, backend: Backend) -> Build:
-    graph = specialise(entry.graph, entry.types(kinds))
+@dataclass(frozen=True)
+class Fork:
+    """Stands where a build would, if the feeds must first answer a `question`.
+
+    With no question, the model cannot run as was hoped.
+    """
+
+    hopes: Question
+    question: Question | None
+
+
+def make_build(entry: Entry, kinds: FeedKinds, backend: Backend, route: Route) -> Build | Fork:
+    foresight = Foresight(route)
+    try:
+        graph = specialise(entry.graph, entry.types(kinds), foresight)
+    except ForkError as fork:
+        return Fork(foresight.hopes, fork.question)
+    except InputError:
+        if not foresight.hopes.conditions:
+            raise
+        return Fork(foresight.hopes, None)
+    key = f"{entry.key} {kinds} {route} {backend.key}"
     for run_pass in backend.passes:
         graph = run_pass(graph)
     readers = graph.readers()
@@ -100,9 +129,7 @@ def make_build(entry: Entry, kinds: FeedKinds, backend: Backend) -> Build:
             [
                 lower_segment(group.nodes, readers, backend.tiling)
                 if group.native
-                else _host_step(
-                    group.nodes[0], f"{entry.key} {kinds} {backend.key} {number}.{index}"
-                )
+                else _host_step(group.nodes[0], f"{key} {number}.{index}")
                 for index, group in enumerate(partition.group_nodes(part.nodes, native))
             ]
         )
@@ -123,7 +150,9 @@ def make_build(entry: Entry, kinds: FeedKinds, backend: Backend) -> Build:
         for number, part in enumerate(parts)
     )
     inputs, outputs = tuple(graph.inputs), tuple(graph.outputs)
-    return Build(inputs, outputs, stages, dict(reads), _origins(graph), find_secrets(graph))
+    origins, secrets = _origins(graph), find_secrets(graph)
+    branching = frozenset(foresight.feeds_read)
+    return Build(inputs, outputs, stages, dict(reads), origins, secrets, foresight.hopes, branching)
 
 
 def _stage(
@@ -200,6 +229,6 @@ def _origins(graph: Graph) -> dict[Value, tuple[str, ...]]:
     for node in graph.nodes:
         upstream = frozenset[str]().union(*(feeds.get(value, ()) for value in node.operands))
         feeds.update(dict.fromkeys(node.outputs, upstream))
-        if node.op == "Gather":
-            indices[node.outputs[0]] = tuple(sorted(feeds.get(node.operands[1], ())))
+        if node.op in _INDEXED_BY and (index := node.inputs[_INDEXED_BY[node.op]]):
+            indices[node.outputs[0]] = tuple(sorted(feeds.get(index, ())))
     return indices

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,13 +20,14 @@ from plait.graph.dim_code import compile_dim_code
 from plait.graph.dims import Symbol, evaluate
 from plait.graph.guards import Guard
 from plait.graph.ir import Value
-from plait.graph.types import INT64, Array, shape_text
+from plait.graph.types import INT64, Array, Data, shape_text
 from plait.kernels.segment import Segment
 from plait.kernels.specs import Dense
+from plait.passes.foresight import Route
 from plait.runtime.binder import Bound, BoundSegment, Numbers
-from plait.runtime.build import Build, HostStep, make_build
+from plait.runtime.build import Build, Fork, HostStep, make_build
 from plait.runtime.entry import Entry, FeedKinds
-from plait.runtime.machine import usable_memory
+from plait.runtime.memory_limit import require_memory
 from plait.runtime.secrets import without_numbers
 
 _PLAN_OVERHEAD_BYTES = 1024
@@ -92,6 +93,17 @@ class Executable:
             return self._code
 
     @cached_property
+    def deciding_feeds(self) -> tuple[str, ...]:
+        """The feeds whose elements, and not only shapes, chose this build or its first plan."""
+        build = self.build
+        read = {bind.operands[0] for bind in build.stages[0].binds if bind.attributes["elements"]}
+        return tuple(
+            spec.name
+            for position, spec in enumerate(self.entry.feeds)
+            if position in build.branching_feeds or build.inputs[position] in read
+        )
+
+    @cached_property
     def is_open_ended(self) -> bool:
         """Whether the first plan leaves out work: that of later stages and of sub-blocks."""
         has_blocks = any(isinstance(work, HostStep) and work.blocks for work in self.works)
@@ -120,10 +132,7 @@ class Executable:
             if not all(bound.guards):
                 raise InputError(self._explain(stage.guards[bound.guards.index(0)], symbols))
             peak = max(bound.task_bytes, default=0)
-            if peak > (limit := usable_memory() // 2):
-                raise MemoryLimitError(
-                    f"these inputs need {peak >> 20} MiB at once; a run may use {limit >> 20} MiB"
-                )
+            require_memory(peak)
             segments = [BoundSegment(*segment) for segment in bound.segments]
             plans = {
                 task: SegmentPlan(code, code.launch(*segment[:3]), *segment[-2:])
@@ -156,22 +165,95 @@ class Executable:
 
 BUILDS: MemoryCache[Executable] = MemoryCache(256, 256 << 20, lambda executable: executable.nbytes)
 PLANS: MemoryCache[Plan] = MemoryCache(4096, 16 << 20, lambda plan: plan.nbytes)
+_FORKS: MemoryCache[Fork | None] = MemoryCache(4096, 4096, lambda fork: 1)
+"""For each route, the fork that it has come to, or None if it ends in a build."""
+
+_MOST_PREPARED = 4
+_START = Route()
 
 
-def executable_for(entry: Entry, kinds: FeedKinds, backend: Backend) -> Executable:
-    def make() -> Executable:
-        key = f"build {entry.key} {kinds} {backend.key}"
-        build, from_disk = store().get_or_put(key, lambda: make_build(entry, kinds, backend))
+def _follow(entry: Entry, kinds: FeedKinds, backend: Backend, route: Route) -> Executable | Fork:
+    key = (entry.key, kinds, backend.key, route)
+
+    def load() -> tuple[Build | Fork, bool]:
+        text = f"build {entry.key} {kinds} {route} {backend.key}"
+        return store().get_or_put(text, lambda: make_build(entry, kinds, backend, route))
+
+    def executable(build: Build | Fork, from_disk: bool) -> Executable:
+        assert isinstance(build, Build)
         BUILDS.count_origin(from_disk)
         return Executable(entry, build, backend)
 
-    return BUILDS.get((entry.key, kinds, backend.key), make)
+    first_load: list[tuple[Build | Fork, bool]] = []
+
+    def fork() -> Fork | None:
+        first_load.append(load())
+        return found if isinstance(found := first_load[0][0], Fork) else None
+
+    return _FORKS.get(key, fork) or BUILDS.get(
+        key, lambda: executable(*(first_load[0] if first_load else load()))
+    )
+
+
+def _every_route(
+    entry: Entry, kinds: FeedKinds, backend: Backend, route: Route = _START
+) -> Iterator[Executable | InputError]:
+    try:
+        found = _follow(entry, kinds, backend, route)
+    except InputError as error:
+        yield error
+        return
+    if isinstance(found, Executable):
+        yield found
+    elif found.question is None:
+        yield from _every_route(entry, kinds, backend, Route(hopeful=False))
+    else:
+        for answer in (True, False):
+            yield from _every_route(entry, kinds, backend, route.then(answer))
+
+
+def _usual_builds(entry: Entry, kinds: FeedKinds, backend: Backend) -> Iterator[Executable]:
+    """A branch that was written for other shapes fails only if it is taken, or if all do."""
+    errors, works = [], False
+    for found in _every_route(entry, kinds, backend):
+        if isinstance(found, InputError):
+            errors.append(found)
+        else:
+            works = True
+            yield found
+    if not works:
+        raise errors[0]
+
+
+def executable_for(
+    entry: Entry, kinds: FeedKinds, backend: Backend, feeds: Sequence[Data] | None = None
+) -> Executable:
+    """The build for the branches that these feeds take, or without any, for the first branches."""
+    if feeds is None:
+        return next(_usual_builds(entry, kinds, backend))
+    route = _START
+    while True:
+        found = _follow(entry, kinds, backend, route)
+        hopes = found.hopes if isinstance(found, Fork) else found.build.hopes
+        if hopes.conditions and not hopes.answer(feeds):
+            route = Route(hopeful=False)
+        elif isinstance(found, Executable):
+            return found
+        elif found.question is None:
+            route = Route(hopeful=False)
+        else:
+            route = route.then(found.question.answer(feeds))
 
 
 def prepare(entry: Entry, backend: Backend) -> list[Executable]:
     """Compile an entry for its declared feeds, and the sub-blocks whose inputs are then known."""
     variants = dict.fromkeys(entry.declared_kinds(optionals) for optionals in (False, True))
-    prepared = [executable_for(entry, kinds, backend) for kinds in variants if kinds]
+    prepared = [
+        executable
+        for kinds in variants
+        if kinds
+        for executable in itertools.islice(_usual_builds(entry, kinds, backend), _MOST_PREPARED)
+    ]
     for executable in prepared:
         executable.link()
     for work in [work for executable in prepared for work in executable.works]:

@@ -34,9 +34,8 @@ class Scheduler:
     def start(self, entry: Entry, feeds: Sequence[Data], control: Control, depth: int = 0) -> Run:
         """Check the feeds, and find or make their build and first plan."""
         control.check()
-        return Run(
-            executable_for(entry, entry.kinds_of(feeds), self.backend), feeds, control, depth
-        )
+        executable = executable_for(entry, entry.kinds_of(feeds), self.backend, feeds)
+        return Run(executable, feeds, control, depth)
 
     def finish(self, runs: Sequence[Run]) -> None:
         """Advance runs of one build together. Each ends with its outputs or its own error."""
