@@ -1,77 +1,79 @@
-"""Times `Interpreter.run` beside onnxruntime and OpenVINO, in float32.
+"""Times `Interpreter.run` beside onnxruntime, OpenVINO and Paddle Inference, in float32.
 
 python -m benchmarks.in_process [MODEL ...] [--threads N ...]
 """
 
 import argparse
-from collections.abc import Callable, Iterator
+import statistics
+from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
-
-import numpy as np
-import openvino
 
 import plait
-from benchmarks.timing import median_milliseconds, print_table
+from benchmarks import engines, limit
+from benchmarks.cases import CASES, Case
+from benchmarks.timing import burst_milliseconds, in_turns, print_table, shown
 from tests.zoo.feeds import Feeds
-from tests.zoo.models import ZOO
-from tests.zoo.oracle import onnxruntime, reference_outputs, relative_error
+from tests.zoo.oracle import reference_outputs, reference_session, relative_error
+from tests.zoo.paddle_models import paddle_outputs
 
-PEERS = ("onnxruntime", "OpenVINO")
-
-
-def random_tokens(batch: int, length: int) -> Feeds:
-    ids = np.random.default_rng(length).integers(0, 30522, (batch, length))
-    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": ids * 0}
+PEERS = ("onnxruntime", "OpenVINO", "Paddle")
 
 
-def engines(path: Path, threads: int) -> dict[str, Callable[[Feeds], object]]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(path, options)
-    found = {
-        "Plait": plait.Interpreter(plait.load(path), threads).run,
-        "onnxruntime": partial(session.run, None),
-        "reference": partial(reference_outputs, session),
+def check(case: Case, interpreter: plait.Interpreter, feeds: Feeds) -> None:
+    if case.onnx:
+        expected = reference_outputs(reference_session(case.onnx), feeds)
+    else:
+        (expected,) = paddle_outputs(case.paddle, [feeds])
+    for name, actual in interpreter.run(feeds).items():
+        error = relative_error(actual, expected[name]) if expected[name].any() else actual.any()
+        assert error < case.tolerance, f"'{name}' of {case.name} is off by {error}"
+
+
+def measure(case: Case, threads: int, rounds: int) -> Iterator[tuple[str, dict[str, float]]]:
+    """For each input, its label and each engine's milliseconds."""
+    program = plait.load(case.path)
+    interpreter = plait.Interpreter(program, threads, "cpu")
+    runners = {
+        "Plait": interpreter.run,
+        "onnxruntime": case.onnx and engines.with_onnxruntime(case.onnx, threads),
+        "OpenVINO": engines.with_openvino(case.path, threads),
     }
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-    try:
-        request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
-    except RuntimeError:
-        return found  # OpenVINO lacks some operators, such as those of ai.onnx.ml.
-    return found | {"OpenVINO": partial(request.infer, share_inputs=True, share_outputs=True)}
-
-
-def rows(name: str, threads: int, rounds: int) -> Iterator[list[object]]:
-    runners = engines(ZOO[name].path(), threads)
-    reference = runners.pop("reference")
-    requests = ZOO[name].feeds()
-    if name == "minilm":
-        requests = [random_tokens(1, length) for length in (8, 64, 256)]
-    for feeds in requests if name == "minilm" else (requests[0], requests[-1]):
-        actual, expected = runners["Plait"](feeds), reference(feeds)
-        error = max(
-            relative_error(actual[n], y) for n, y in expected.items() if y.dtype.kind == "f"
-        )
-        assert error < ZOO[name].tolerance, f"{name} is off by {error}"
-        times = median_milliseconds({n: partial(run, feeds) for n, run in runners.items()}, rounds)
-        shape = "x".join(map(str, next(iter(feeds.values())).shape))
-        shown = [f"{times[n]:.3g}" if n in times else "" for n in ("Plait", *PEERS)]
-        ratio = min(times[peer] for peer in PEERS if peer in times) / times["Plait"]
-        yield [name, shape, threads, *shown, f"{ratio:.2f}x", f"{error:.0e}"]
+    for label, feeds in case.inputs().items():
+        check(case, interpreter, feeds)
+        timers = {
+            name: partial(burst_milliseconds, partial(run, feeds))
+            for name, run in runners.items()
+            if run
+        }
+        with ExitStack() as stack:
+            if case.paddle:
+                paddle = engines.paddle_inference(case.paddle, feeds, threads)
+                timers["Paddle"] = stack.enter_context(paddle)
+            times = in_turns(timers, rounds)
+        rate = limit.multiply_adds_per_millisecond() * threads
+        yield label, times | {"limit": limit.multiply_adds(program, feeds) / rate or None}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["minilm"], help=", ".join(ZOO))
+    parser.add_argument("models", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    cases = ((name, threads) for name in options.models for threads in options.threads)
-    print_table(
-        ["model", "input", "threads", "Plait ms", *PEERS, "against the faster peer", "error"],
-        (row for case in cases for row in rows(*case, options.rounds)),
-    )
+    columns, ratios = ("limit", "Plait", *PEERS), []
+
+    def rows() -> Iterator[list[object]]:
+        for name in options.models:
+            for threads in options.threads:
+                for label, times in measure(CASES[name], threads, options.rounds):
+                    best = min(times[peer] for peer in PEERS if peer in times)
+                    ratios.append(best / times["Plait"])
+                    figures = (shown(times.get(column)) for column in columns)
+                    yield [name, label, threads, *figures, f"{ratios[-1]:.2f}x"]
+
+    print_table(["model", "input", "threads", *columns, "to the fastest peer"], rows())
+    print(f"Geometric mean {statistics.geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x.")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import onnx
 from onnx import compose, helper
 
 import plait
-from benchmarks.in_process import random_tokens
+from benchmarks.cases import random_tokens
 from benchmarks.timing import print_table, seconds_of
 from tests.server.process import serve
 from tests.zoo.models import ZOO

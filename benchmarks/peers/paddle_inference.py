@@ -1,4 +1,4 @@
-"""Times Paddle Inference, in Paddle's own environment, whenever `benchmarks.paddle` asks.
+"""Times Paddle Inference, in Paddle's own environment, whenever `benchmarks.engines` asks.
 
 python paddle_inference.py GRAPH_FILE FEEDS.npz THREADS
 
@@ -10,15 +10,15 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from oracle import configuration, predict
 from paddle import inference
 
-from benchmarks.timing import median_milliseconds
+from benchmarks.timing import burst_milliseconds
 
 
 @cache
 def predictor(graph: Path, setting: str, threads: int) -> inference.Predictor:
-    config = inference.Config(str(graph), str(graph.with_suffix(".pdiparams")))
-    config.disable_glog_info()
+    config = configuration(graph)
     config.set_cpu_math_library_num_threads(threads)
     if "without oneDNN" in setting:
         config.disable_mkldnn()
@@ -31,20 +31,13 @@ def predictor(graph: Path, setting: str, threads: int) -> inference.Predictor:
     return inference.create_predictor(config)
 
 
-def predict(engine: inference.Predictor, feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
-    for name, array in feeds.items():
-        engine.get_input_handle(name).copy_from_cpu(array)
-    engine.run()
-    return [engine.get_output_handle(name).copy_to_cpu() for name in engine.get_output_names()]
-
-
 def main() -> None:
     graph, feeds_file, threads = sys.argv[1:]
     feeds = dict(np.load(feeds_file))
     for line in sys.stdin:
         try:
             run = partial(predict, predictor(Path(graph), line.strip(), int(threads)), feeds)
-            milliseconds = median_milliseconds({"": run}, rounds=1)[""]
+            milliseconds = burst_milliseconds(run)
         except (RuntimeError, ValueError, NotImplementedError):
             milliseconds = float("inf")  # Not every setting runs every model.
         print("milliseconds", milliseconds, flush=True)

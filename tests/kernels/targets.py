@@ -11,6 +11,8 @@ import plait
 from plait.backends.cpu.backend import CpuBackend
 from plait.backends.cpu.target import Target
 from plait.cache.mapping import address_of
+from plait.runtime.entry import Entry
+from plait.runtime.executable import executable_for
 
 HOST = Target.host()
 AVX2 = Target(HOST.triple, "haswell", "+avx,+avx2,+fma")
@@ -58,3 +60,10 @@ def run_fenced(interpreter, feeds, at_end):
         patch.setattr("plait.backends.cpu.frame._MOST_IDLE_ARENAS", 0)
         patch.setattr("plait.runtime.steps.empty", lambda s, t: fenced_array(s, t, at_end))
         return interpreter.run_many([copies])[0]
+
+
+def steps_of(program, target=HOST):
+    """The native steps of the build for the declared inputs."""
+    entry = Entry.of(program, [spec.name for spec in program.inputs], [])
+    executable = executable_for(entry, entry.declared_kinds(), CpuBackend(target))
+    return [step for work in executable.works for step in getattr(work, "steps", ())]

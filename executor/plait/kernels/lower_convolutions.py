@@ -159,7 +159,8 @@ def _emit_phases(
     lowering: Lowering, image: View, targets: Sequence[View], filters: Array, formula: Formula
 ) -> None:
     *outer, inner = along = sweeps_of(lowering.node)
-    for *choice, run in itertools.product(*map(_phases, outer), _runs(_phases(inner), targets)):
+    choices = itertools.product(*map(_phases, outer))
+    for choice, run in itertools.product(choices, _runs(_phases(inner), targets)):
         parts, chosen = [_side_by_side(target, len(run)) for target in targets], filters
         for axis, (first, sweep, _) in enumerate([*choice, run[0]], 2):
             parts = [p.sliced(axis, first, sweep.count, along[axis - 2].stride) for p in parts]
@@ -195,6 +196,6 @@ def _side_by_side(view: View, places: int) -> View:
         view = replace(view, strides=(view.strides[0], view.strides[-1], *view.strides[2:]))
     elif places > 1 and not _continues(view):
         assert view.buffer.value is not None
-        repeated = np.tile(np.ravel(view.buffer.value.constant), places)
+        repeated = np.tile(np.asarray(view.buffer.value.constant).ravel(), places)
         view = replace(view, buffer=constant_address(repeated).buffer)
     return replace(view, shape=shape)

@@ -6,7 +6,7 @@ The transforms take any numbers that have `m.fma`, so kernels can be written wit
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 import numpy as np
@@ -60,7 +60,7 @@ def transformed_filters(filters: Array, sizes: Sequence[int]) -> Array:
     return values.reshape(-1, *values.shape[-2:]).astype(FLOAT32)
 
 
-def _weighted(m: Math, weights: Sequence[float], numbers: Sequence[Number]) -> Number:
+def _weighted(m: Math, weights: Iterable[float], numbers: Sequence[Number]) -> Number:
     """Starts from a term of weight 1 if there is one, which saves a multiplication."""
     terms = sorted(zip(map(float, weights), numbers, strict=True), key=lambda term: term[0] != 1)
     (weight, first), *rest = terms
