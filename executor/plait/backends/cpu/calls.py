@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
+
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.records import Launch, Member
 from plait.backends.cpu.target import Target
@@ -114,6 +116,11 @@ class KernelCode(Code):
 
         with self.subroutine(*taken_apart(list(arguments))) as words:
             yield rebuilt(list(arguments), iter(words))
+
+    def is_index(self, index: Int, extent: Int) -> Num:
+        """Whether it is in `range(extent)`. Unsigned, a negative number is too large."""
+        unsigned = np.dtype(np.uint64)
+        return self.number(index).cast(unsigned) < self.number(extent).cast(unsigned)
 
     def share(self, total: Int) -> tuple[Num, Num]:
         """This tile's part of `range(total)`."""

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
+from functools import reduce
 
 from plait.backends.cpu.calls import KernelCode, Request, Tensor, ceildiv, nest, product, unravel
 from plait.backends.cpu.kernels.panels import Panel, finish
@@ -66,7 +68,7 @@ class _Patches:
         ]
         sources = []
         for position in itertools.product(*lines):
-            inside = self.all_below(position, [slide.extent for slide in spec.slides])
+            inside = self.all_below(position, tuple(slide.extent for slide in spec.slides))
             address = image.at(batch, *position).pointer.address
             sources.append(Pointer.at(k.where(inside, address, self.zeros.address), FLOAT32))
         with k.loop(0, spec.depth, k.lanes) as start:
@@ -78,11 +80,8 @@ class _Patches:
             for point, value in enumerate(at_points):
                 values.at(point).store(start, Lanes(k.lanes), value)
 
-    def all_below(self, position: Sequence[Int], extents: Sequence[specs.Extent]) -> Num:
-        inside = self.k.number(0) == 0
-        for index, extent in zip(map(self.k.number, position), extents, strict=True):
-            inside &= (index >= 0) & (index < self.request[extent])
-        return inside
+    def all_below(self, position: Sequence[Int], extents: specs.Extents) -> Num:
+        return reduce(operator.and_, map(self.k.is_index, position, self.request.all(extents)))
 
     def multiply(self, number: Num, patches: Num) -> None:
         k, size = self.k, self.spec.depth * self.width
@@ -116,7 +115,7 @@ class _Patches:
         columns = k.piece(spec.length, column, self.width)
         with nest(k, self.results) as (steps, turn):
             place = [c + n * s.dilation for c, n, s in zip(corner, steps, spec.slides, strict=True)]
-            with k.when(self.all_below(place, [slide.count for slide in spec.slides])):
+            with k.when(self.all_below(place, tuple(slide.count for slide in spec.slides))):
                 targets, sums = [tensor.at(*place) for tensor in tensors], products.at(turn).pointer
                 finish(k, spec.formula, sums, targets, column, columns, self.width)
 

@@ -109,10 +109,11 @@ class _Window:
                 for tap in range(self.at_once if self.weights else 0)
                 if self.weights
             ]
+            first = start + first_tap * line.dilation
+            corner = image.at(*position, first, channel).pointer
             for offset in sorted(users):
-                index = start + first_tap * line.dilation + offset
-                wanted = self.within(index, lanes) if edge else lanes
-                x = image.at(*position, index, channel).pointer.load(wanted)
+                wanted = self.within(first + offset, lanes) if edge else lanes
+                x = (corner + offset * image.strides[-2]).load(wanted)
                 x = k.masked(x, wanted, self.neutral) if self.neutral else x
                 for place, tap in users[offset]:
                     total = totals[place].get()
@@ -123,7 +124,7 @@ class _Window:
         return [total.get() for total in totals]
 
     def within(self, index: Num, lanes: Lanes) -> Lanes:
-        inside = ((index >= 0) & (index < self.request[self.line.extent])).splat(lanes.width)
+        inside = self.k.is_index(index, self.request[self.line.extent]).splat(lanes.width)
         return Lanes(lanes.width, inside if lanes.mask is None else inside & lanes.mask)
 
 
