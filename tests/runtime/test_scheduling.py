@@ -104,7 +104,9 @@ def test_long_and_endless_runs_do_not_starve_short_ones():
     finally:
         for fetch in hogs:
             fetch.cancel()
-    assert {type(fetch.exception(PATIENCE)) for fetch in hogs} == {plait.CancelledError}
+    stopped = [fetch for fetch in hogs if not fetch.cancelled()]
+    assert {type(fetch.exception(PATIENCE)) for fetch in stopped} <= {plait.CancelledError}
+    assert len(stopped) <= 2  # the others were still waiting, and left their queues
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -8,6 +8,7 @@ import re
 import stat
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -16,6 +17,7 @@ _log = logging.getLogger("plait")
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _CHUNK_BYTES = 1 << 20
+_ABANDONED_SECONDS = 600
 _OURS = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
 
 
@@ -102,11 +104,13 @@ class DiskCache:
     def _shrink_to(self, limit: int) -> None:
         entries = sorted(self._entries(), key=lambda entry: entry[1].st_mtime_ns)
         self._bytes = sum(status.st_size for _, status in entries)
+        long_ago = time.time() - _ABANDONED_SECONDS
         for path, status in entries:
-            if self._bytes <= limit:
-                break
-            path.unlink(missing_ok=True)
-            self._bytes -= status.st_size
+            # A writer that was killed leaves its partial file behind.
+            is_abandoned = path.suffix == ".partial" and status.st_mtime < long_ago
+            if self._bytes > limit or is_abandoned:
+                path.unlink(missing_ok=True)
+                self._bytes -= status.st_size
 
     def _entries(self) -> Iterator[tuple[Path, os.stat_result]]:
         for path in self._folder.glob("*"):

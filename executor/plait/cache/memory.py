@@ -1,6 +1,7 @@
 """A thread-safe cache that makes each entry once and forgets the least recently used."""
 
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
@@ -29,6 +30,7 @@ class MemoryCache(Generic[_T]):
     def __init__(self, max_entries: int, max_bytes: int, size_of: Callable[[_T], int]) -> None:
         self._max_entries, self._max_bytes, self._size_of = max_entries, max_bytes, size_of
         self._entries: OrderedDict[Hashable, tuple[_T, int]] = OrderedDict()
+        self._loose: weakref.WeakValueDictionary[Hashable, _T] = weakref.WeakValueDictionary()
         self._making: dict[Hashable, Future[_T]] = {}
         self._lock = threading.Lock()
         self._stats = CacheStats()
@@ -40,6 +42,9 @@ class MemoryCache(Generic[_T]):
                 self._entries.move_to_end(key)
                 self._stats.hits += 1
                 return entry[0]
+            if (loose := self._loose.get(key)) is not None:
+                self._stats.hits += 1
+                return loose
             if (pending := self._making.get(key)) is None:
                 self._making[key] = Future()
                 self._stats.misses += 1
@@ -79,13 +84,32 @@ class MemoryCache(Generic[_T]):
 
     def values(self) -> list[_T]:
         with self._lock:
-            return [entry for entry, _ in self._entries.values()]
+            return [*(entry for entry, _ in self._entries.values()), *self._loose.values()]
 
     def stats(self) -> CacheStats:
         with self._lock:
-            return replace(self._stats, entries=len(self._entries))
+            loose = list(self._loose.values())
+            nbytes = self._stats.bytes + sum(map(self._size_of, loose))
+            return replace(self._stats, entries=len(self._entries) + len(loose), bytes=nbytes)
+
+    def remove(self, is_unwanted: Callable[[_T], bool]) -> list[_T]:
+        """Returns what it removed, so that the caller frees it with no lock held."""
+        with self._lock:
+            keys = [key for key, (entry, _) in self._entries.items() if is_unwanted(entry)]
+            removed = [self._entries.pop(key) for key in keys]
+            self._stats.bytes -= sum(size for _, size in removed)
+        return [entry for entry, _ in removed]
+
+    def loosen(self) -> None:
+        """Keep each present entry only for as long as something else refers to it."""
+        with self._lock:
+            held = {key: entry for key, (entry, _) in self._entries.items()}
+            self._loose.update(held)
+            self._entries.clear()
+            self._stats.bytes = 0
 
     def clear(self) -> None:
         with self._lock:
             self._entries.clear()
+            self._loose.clear()
             self._stats.bytes = 0

@@ -4,6 +4,7 @@ from plait.cache.memory import CacheStats
 from plait.cache.store import store
 from plait.kernels.cache import KERNELS
 from plait.runtime.executable import BUILDS, PLANS
+from plait.runtime.memory_limit import choose_memory_limit
 
 
 def cache_stats() -> dict[str, CacheStats]:
@@ -22,3 +23,9 @@ def clear_caches(disk: bool = False) -> None:
     KERNELS.clear()
     if disk:
         store().disk.clear()
+
+
+def set_memory_limit(nbytes: int | None) -> None:
+    """Limit what a run in this process may allocate at once. None: half of the usable memory."""
+    choose_memory_limit(nbytes)
+    PLANS.clear()  # each was checked against the old limit

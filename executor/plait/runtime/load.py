@@ -11,6 +11,7 @@ from plait.graph.program import Program, TensorSpec
 from plait.graph.types import TensorType
 from plait.passes.specialise import specialise
 from plait.runtime.entry import Entry
+from plait.runtime.lifetimes import release_with
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ def load(source: str | os.PathLike[str] | bytes) -> Program:
     """Read a model file, a folder that holds one, a Paddle prefix, or the bytes of ONNX.
 
     The program does not depend on the files afterwards. Its weights are mapped from the cache,
-    and shared with every other program and process that has the same ones.
+    and shared with every other program and process that has the same ones. When nothing refers
+    to it any more, its builds, plans, machine code and weights leave memory too.
     """
     model = open_model(source)
     key = f"program {model.digest}"
@@ -43,6 +45,7 @@ def load(source: str | os.PathLike[str] | bytes) -> Program:
             program = _with_real_outputs(program)
         digests = {path: file_digest(model.folder / path) for path in paths if model.folder}
         loaded = store().put(key, _Loaded(program, digests))
+    release_with(loaded.program)
     return loaded.program
 
 

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from plait.runtime.requests import Request
 from plait.runtime.run import Run
 from plait.runtime.work_queue import WorkQueue
+
+_Job = TypeVar("_Job")
 
 # Costs count multiply-adds. Past these limits a group gains little more, and only keeps its
 # first members waiting.
@@ -23,10 +25,13 @@ class Member(NamedTuple):
 
 def run_together(group: Sequence[Member]) -> None:
     """The members must have one build."""
+    if not (group := [member for member in group if member.request.claim()]):
+        return
     started = time.perf_counter_ns()
     runs = [run for _, run in group]
     for run in runs:
         run.control.times.started, run.control.group_size = started, len(group)
+        run.attempt(run.control.check)
     try:
         group[0].request.scheduler.finish(runs)
     except Exception as error:
@@ -36,26 +41,30 @@ def run_together(group: Sequence[Member]) -> None:
         request.end(run)
 
 
-def take_groups(waiting: Iterator[Request]) -> list[list[Member]]:
-    """Take requests up to a budget of work and memory. One that fills it on its own runs last."""
+def take_groups(waiting: Iterator[Request], pace: int = 1) -> list[list[Member]]:
+    """Take requests up to a budget of work and memory. One that fills it on its own runs last.
+
+    `pace` is how many times faster than a core the place is, and scales the budget.
+    """
+    most_cost, most_bytes = _GROUP_COST * pace, _GROUP_BYTES * pace
     groups: dict[int, list[Member]] = {}
     cost = nbytes = size = 0
     for request in waiting:
-        if (run := request.start()) is None:
+        if (run := request.plan()) is None:
             continue
-        if run.plan.cost > _GROUP_COST or not run.executable.gains_from_groups:
+        if request.alone or run.plan.cost > most_cost or not run.executable.gains_from_groups:
             return [*groups.values(), [Member(request, run)]]
         groups.setdefault(run.executable.serial, []).append(Member(request, run))
         cost, nbytes, size = cost + run.plan.cost, nbytes + run.plan.peak_bytes, size + 1
-        if cost >= _GROUP_COST or nbytes >= _GROUP_BYTES or size >= _GROUP_SIZE:
+        if cost >= most_cost or nbytes >= most_bytes or size >= _GROUP_SIZE:
             break
     return list(groups.values())
 
 
-def run_here(requests: Sequence[Request]) -> None:
+def run_here(requests: Sequence[Request], pace: int = 1) -> None:
     """Run all of them on the calling thread."""
     waiting = iter(requests)
-    while groups := take_groups(waiting):
+    while groups := take_groups(waiting, pace):
         for group in groups:
             run_together(group)
 
@@ -67,28 +76,33 @@ class SharedQueue:
     workers of their own. The system then shares the cores, and short runs never wait for them.
     """
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, pace: int = 1) -> None:
+        self.pace = pace
         self._arrivals = WorkQueue(threads, self._serve)
         self._long = WorkQueue(threads, _serve_one)
         self._open_ended = WorkQueue(threads, _serve_one)
         self.offer: Callable[[Callable[[], None]], None] = self._arrivals.offer
 
     def put(self, request: Request, alone: bool, priority: int) -> None:
-        self._arrivals.put(request if alone else _lane(request), request)
+        request.alone, request.priority = alone, priority
+        _wait_in(self._arrivals, request, request)
 
     def _serve(self, waiting: Iterator[Request]) -> None:
-        for group in take_groups(waiting):
+        for group in take_groups(waiting, self.pace):
             request, run = group[0]
             if run.executable.is_open_ended:
-                self._open_ended.put(_lane(request), group)
-            elif run.plan.cost > _LONG_COST:
-                self._long.put(_lane(request), group)
+                _wait_in(self._open_ended, request, group)
+            elif run.plan.cost > _LONG_COST * self.pace:
+                _wait_in(self._long, request, group)
             else:
                 run_together(group)
 
 
-def _lane(request: Request) -> tuple[str, str]:
-    return request.entry.key, request.scheduler.order
+def _wait_in(queue: WorkQueue[_Job], request: Request, job: _Job) -> None:
+    lane = request.entry.key, request.scheduler.order
+    withdraw = queue.put(lane, job, request.priority)
+    if request.fetch:
+        request.fetch.waits_in(withdraw)
 
 
 def _serve_one(waiting: Iterator[list[Member]]) -> None:

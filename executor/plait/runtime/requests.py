@@ -25,6 +25,7 @@ class Fetch(Future[Outputs]):
     def __init__(self, control: Control) -> None:
         super().__init__()
         self._control = control
+        self._withdrawals: list[Callable[[], object | None]] = []
 
     @property
     def times(self) -> RunTimes:
@@ -36,10 +37,17 @@ class Fetch(Future[Outputs]):
         return self._control.group_size
 
     def cancel(self) -> bool:
-        if super().cancel():
-            return True
-        self._control.cancel()
-        return False
+        if not super().cancel():
+            self._control.cancel()
+            return False
+        # Left in a queue, the request would keep its feeds alive until its turn.
+        if any(withdraw() for withdraw in self._withdrawals):
+            self.set_running_or_notify_cancel()
+        return True
+
+    def waits_in(self, withdraw: Callable[[], object | None]) -> None:
+        """`withdraw` takes the request out of a queue, and gives None if it has left already."""
+        self._withdrawals.append(withdraw)
 
 
 @dataclass(eq=False)
@@ -53,16 +61,25 @@ class Request:
     collect: Callable[[Run], Outputs]
     fetch: Fetch | None = None
     outcome: Outputs | Exception | None = None
+    alone: bool = False
+    priority: int = 0
 
-    def start(self) -> Run | None:
-        if self.fetch and not self.fetch.set_running_or_notify_cancel():
+    def plan(self) -> Run | None:
+        """Its run, ready to start, unless it has been cancelled, has expired or does not fit."""
+        if self.fetch and self.fetch.cancelled():
+            self.claim()
             return None
         self.control.times.started = time.perf_counter_ns()
         try:
             return self.scheduler.start(self.entry, self.feeds, self.control)
         except Exception as error:
-            self._settle(error)
+            if self.claim():
+                self._settle(error)
             return None
+
+    def claim(self) -> bool:
+        """Call once, as it starts. False if it was cancelled while it waited."""
+        return self.fetch is None or self.fetch.set_running_or_notify_cancel()
 
     def end(self, run: Run) -> None:
         self.control.times.ended = time.perf_counter_ns()

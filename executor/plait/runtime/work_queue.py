@@ -2,38 +2,64 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import os
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
-from typing import Generic, TypeVar
+from operator import itemgetter
+from typing import Generic, TypeAlias, TypeVar
 
 _Job = TypeVar("_Job")
+_Rank: TypeAlias = tuple[int, int]
+
+_rank_of = itemgetter(0)
 
 
 class WorkQueue(Generic[_Job]):
     """Jobs wait in lanes, which take turns so that a busy model does not starve another.
 
-    A worker calls `serve` with an iterator over one lane's jobs. It takes as many as it likes,
-    and must raise nothing.
+    A worker calls `serve` with an iterator over one lane's jobs, highest priority first and then
+    oldest first. It takes as many as it likes, and must raise nothing.
     """
 
     def __init__(self, threads: int, serve: Callable[[Iterator[_Job]], None]) -> None:
         self.threads, self._serve = threads, serve
+        self._tickets = itertools.count()
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._lanes: OrderedDict[Hashable, deque[_Job]] = OrderedDict()
+        self._lanes: OrderedDict[Hashable, deque[tuple[_Rank, _Job]]] = OrderedDict()
         self._offers: deque[Callable[[], None]] = deque(maxlen=self.threads)
         self._arrived = threading.Condition(threading.Lock())
         self._workers = self._idle = 0
 
-    def put(self, lane: Hashable, job: _Job) -> None:
+    def put(self, lane: Hashable, job: _Job, priority: int = 0) -> Callable[[], _Job | None]:
+        """Returns a function that takes the job back, if it is still waiting."""
         with self._arrived:
-            self._lanes.setdefault(lane, deque()).append(job)
+            rank = -priority, next(self._tickets)
+            jobs = self._lanes.setdefault(lane, deque())
+            if jobs and rank < jobs[-1][0]:
+                bisect.insort(jobs, (rank, job), key=_rank_of)
+            else:
+                jobs.append((rank, job))
             self._wake()
+        return partial(self._withdraw, lane, rank)
+
+    def _withdraw(self, lane: Hashable, rank: _Rank) -> _Job | None:
+        with self._arrived:
+            jobs = self._lanes.get(lane, deque())
+            index = bisect.bisect_left(jobs, rank, key=_rank_of)
+            if index == len(jobs) or jobs[index][0] != rank:
+                return None
+            _, job = jobs[index]
+            del jobs[index]
+            if not jobs:
+                del self._lanes[lane]
+            return job
 
     def offer(self, assist: Callable[[], None]) -> None:
         """Work that helps a run in progress. It may be done late or never."""
@@ -70,7 +96,7 @@ class WorkQueue(Generic[_Job]):
             with self._arrived:
                 if (jobs := self._lanes.get(lane)) is None:
                     return
-                job = jobs.popleft()
+                _, job = jobs.popleft()
                 if not jobs:
                     del self._lanes[lane]
             yield job
