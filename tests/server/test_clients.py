@@ -140,8 +140,8 @@ def test_a_classifier_has_text_labels(triton):
 def test_the_client_can_read_errors(triton):
     with pytest.raises(InferenceServerException, match="Request for unknown model"):
         triton.infer("absent", [fed("pixels", "FP32", PIXELS)])
-    top = InferRequestedOutput("probabilities", class_count=3)
-    with pytest.raises(InferenceServerException, match="classification is not supported"):
+    top = InferRequestedOutput("imagined")
+    with pytest.raises(InferenceServerException, match="unknown output 'imagined'"):
         triton.infer("digits", [fed("pixels", "FP32", PIXELS)], outputs=[top])
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait import InputError
-from plait_server.protocol import json_text, long_data, plain, request
+from plait_server.protocol import binary, json_text, long_data, plain, request
 from plait_server.protocol.datatypes import DTYPES
 from tests.server.samples import SEVEN, data_of, error_of, tensor
 
@@ -31,8 +31,17 @@ def in_pieces(text):
 
 
 def essence(decoded):
-    arrays = {name: (a.dtype, a.shape, a.tobytes()) for name, a in decoded.tensors.items()}
-    return arrays, decoded.outputs, decoded.binary_by_default, decoded.id, decoded.timeout
+    arrays = {
+        name: (a.dtype, a.shape, bytes(binary.to_bytes(a))) for name, a in decoded.tensors.items()
+    }
+    return (
+        arrays,
+        decoded.outputs,
+        decoded.binary_by_default,
+        decoded.id,
+        decoded.timeout,
+        decoded.priority,
+    )
 
 
 def outcome(decode, text):
@@ -62,7 +71,7 @@ def test_the_plain_reader_takes_what_stock_clients_send():
         {"name": "y", "shape": [3], "datatype": "INT64", "parameters": {"binary_data_size": 24}},
         id="7",
         outputs=[{"name": "a"}, {"name": "b", "parameters": {"binary_data": False}}],
-        parameters={"binary_data_output": True, "timeout": 5},
+        parameters={"binary_data_output": True, "timeout": 5, "priority": 2},
     )
     quick = plain.decode(text, memoryview(blob))
     assert essence(quick) == essence(thorough(text, blob))
@@ -84,6 +93,61 @@ def test_damaged_data_fares_in_pieces_as_it_does_whole(shape, piece_bytes, edits
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(long_data, "PIECE_BYTES", piece_bytes)
         assert outcome(in_pieces, text) == outcome(thorough, text)
+
+
+@settings(repeatably, max_examples=500)
+@given(
+    st.lists(st.text('a"\\[],:{}é', max_size=4), min_size=4, max_size=4),
+    st.sampled_from([[4], [2, 2]]),
+    st.integers(1, 9),
+    st.none() | st.tuples(st.integers(0, 99), st.text('[],"\\:}', max_size=1)),
+)
+def test_text_fares_in_pieces_as_it_does_whole(strings, shape, piece_bytes, edit):
+    data = json.dumps(np.array(strings, object).reshape(shape).tolist(), ensure_ascii=False)
+    if edit:
+        place = edit[0] % len(data)
+        data = data[:place] + edit[1] + data[place + 1 :]
+    text = body_of(tensor("x", "BYTES", shape, "@")).replace(b'"@"', data.encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(long_data, "PIECE_BYTES", piece_bytes)
+        assert outcome(in_pieces, text) == outcome(thorough, text)
+        if not edit:
+            assert isinstance(long_data.parse(text)["inputs"][0]["data"], long_data.LongData)
+
+
+@st.composite
+def binary_inputs(draw):
+    datatype = draw(st.sampled_from(list(DTYPES)))
+    shape = draw(st.lists(st.integers(0, 3), max_size=2))
+    count = int(np.prod(shape))
+    if datatype == "BYTES":
+        blob = binary.to_bytes(np.array([draw(st.text(max_size=3)) for _ in range(count)], object))
+    else:
+        blob = bytes(draw(st.integers(0, 1)) for _ in range(count * DTYPES[datatype].itemsize))
+    parameters = {"binary_data_size": len(blob)}
+    return {"shape": shape, "datatype": datatype, "parameters": parameters}, blob
+
+
+@settings(repeatably, max_examples=400)
+@given(
+    st.lists(binary_inputs(), min_size=1, max_size=3),
+    st.lists(
+        st.tuples(st.integers(-60, 400), st.integers(0, 2), st.binary(max_size=2)), max_size=2
+    ),
+    st.sampled_from([0, 0, 0, 0, -1, 1, 10**6]),
+)
+def test_a_damaged_binary_body_is_refused_or_every_byte_of_it_is_used(inputs, edits, slip):
+    text = body_of(*({"name": f"x{n}"} | described for n, (described, _) in enumerate(inputs)))
+    body = text + b"".join(blob for _, blob in inputs)
+    for place, length, content in edits:
+        place %= len(body)
+        body = body[:place] + content + body[place + length :]
+    try:
+        tensors = request.decode(body, len(text) + slip, ()).tensors
+    except InputError:
+        assert edits or slip
+    else:
+        assert b"".join(map(binary.to_bytes, tensors.values())) == body[len(text) + slip :]
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -1,6 +1,5 @@
 """Requests as people write them get the clean answer, and wrong ones an error that says why."""
 
-import gzip
 import json
 
 import numpy as np
@@ -100,8 +99,8 @@ def test_every_failure_has_the_protocols_form(server):
     assert error_of(server.http.get("/nowhere"), 404)
     assert error_of(server.http.post("/v2"), 405)
     assert "version '2'" in error_of(server.infer("digits/versions/2", SEVEN), 404)
-    packed = {"content": gzip.compress(CLEAN.encode()), "headers": {"content-encoding": "gzip"}}
-    assert "compressed" in error_of(server.http.post(INFER, **packed), 501)
+    packed = {"content": CLEAN, "headers": {"content-encoding": "br"}}
+    assert "gzip or deflate" in error_of(server.http.post(INFER, **packed), 501)
 
 
 def test_inner_values_look_like_names_that_do_not_exist(server):

@@ -11,7 +11,7 @@ from plait_server.web.waiting import WaitingRoom
 def test_runs_that_end_together_wake_the_loop_once():
     async def wakes_for(fetches):
         room, loop, stays = WaitingRoom(), asyncio.get_running_loop(), asyncio.Event().wait
-        waits = [asyncio.create_task(room.until_done(fetch, stays)) for fetch in fetches]
+        waits = [asyncio.create_task(room.result(fetch, stays)) for fetch in fetches]
         await asyncio.sleep(0)
         with patch.object(loop, "call_soon_threadsafe", wraps=loop.call_soon_threadsafe) as wake:
             worker = Thread(target=lambda: [fetch.set_result({}) for fetch in fetches])

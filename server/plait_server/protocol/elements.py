@@ -15,7 +15,7 @@ import numpy as np
 from plait import InputError
 from plait_server.protocol.datatypes import TEXT, Array, DType
 from plait_server.protocol.json_text import NonFinite
-from plait_server.protocol.schemas import MAX_RANK
+from plait_server.protocol.limits import MAX_RANK
 
 _NUMBERS = frozenset({int, float, NonFinite})
 _CONTAINERS: dict[type, str] = {list: "a list", dict: "an object"}

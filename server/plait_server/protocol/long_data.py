@@ -1,7 +1,7 @@
-"""Long `data` arrays of numbers, read a piece at a time.
+"""Long `data` arrays, read a piece at a time.
 
 A parser holds the GIL until it ends, which would stop the event loop for as long. So these arrays
-are cut out of the text, and the rest is parsed without them.
+are cut out of the text, and the rest, whose length is limited, is parsed without them.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ import numpy as np
 from plait import InputError
 from plait_server.protocol import elements, json_text
 from plait_server.protocol.datatypes import Array, DType
-from plait_server.protocol.schemas import MAX_RANK
+from plait_server.protocol.limits import MAX_ENVELOPE_BYTES, MAX_RANK
 
 PIECE_BYTES = 128 * 1024
 
@@ -28,53 +28,72 @@ PIECE_BYTES = 128 * 1024
 _PAUSE_SECONDS = 1e-6
 
 # A quote after a letter and before a colon can only end a key, so this never matches in a string.
-_OPENING = re.compile(rb'"data"\s*:\s*(?=\[)')
-_END_OF_MEMBER = re.compile(rb'\s*(?:\}|,\s*"[^"\\]*"\s*:)')
+_OPENING = re.compile(rb'"data"\s*+:\s*+(?=\[)')
+_END_OF_MEMBER = re.compile(rb'\s*+(?:\}|,\s*+"[^"\\]*+"\s*+:)')
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 
 
 @dataclass(frozen=True)
 class LongData:
-    """`text[start:end]` runs from the first bracket to the last, and holds no string or object."""
+    """`text[start:end]` runs from the first bracket to the last, and holds no object.
+
+    `skeleton` is all of `text` with its strings blanked.
+    """
 
     text: bytes
+    skeleton: bytearray
     start: int
     end: int
 
     def to_array(self, dtype: DType, shape: Sequence[int]) -> Array:
-        structures, arrays, count = [], [], 0
-        for structure, values in self._pieces():
-            structures.append(structure)
+        # Every element takes two bytes of text, whatever the shape claims.
+        flat = np.empty(min(math.prod(shape), (self.end - self.start) // 2), dtype)
+        structure, count = bytearray(), 0
+        for part, values in self._pieces():
+            structure += part
             try:
-                arrays.append(elements.convert(values, dtype))
+                array = elements.convert(values, dtype)
             except elements.ElementError as error:
                 raise elements.ElementError(count + error.index, error.fault) from None
-            count += len(values)
+            if (count := count + len(array)) <= len(flat):
+                flat[count - len(array) : count] = array
             time.sleep(_PAUSE_SECONDS)
-        nesting = _nesting(b"".join(structures))
+        nesting = _nesting(structure)
         # Brackets and commas alone cannot tell empty rows from rows of one.
         if count != math.prod(nesting) and (count, nesting[-1]) != (0, 1):
             raise InputError(elements.RAGGED)
         elements.require_fit(count, nesting, shape)
-        return elements.reshape(np.concatenate(arrays), shape)
+        return elements.reshape(flat, shape)
 
-    def _pieces(self) -> Iterator[tuple[bytes, list[Any]]]:
+    def _pieces(self) -> Iterator[tuple[bytearray, list[Any]]]:
         """The brackets and commas of each piece, and its elements."""
         start, depth = self.start, 0
         while start < self.end:
-            comma = self.text.find(b",", start + PIECE_BYTES, self.end)
+            comma = self.skeleton.find(b",", start + PIECE_BYTES, self.end)
             end = self.end if comma < 0 else comma
-            piece = self.text[start:end]
-            structure = piece.translate(None, _ALL_BUT_STRUCTURE)
+            structure = self._structure(start, end)
             opened, depth = depth, depth + structure.count(b"[") - structure.count(b"]")
+            if depth > MAX_RANK:
+                raise InputError(elements.TOO_DEEP)
             values = None
             if depth > 0 or comma < 0:
                 with contextlib.suppress(InputError):
-                    values = json_text.parse(b"[" * opened + piece + b"]" * depth)
+                    piece = memoryview(self.text)[start:end]
+                    values = json_text.parse(b"".join([b"[" * opened, piece, b"]" * depth]))
             if values is None:
                 raise InputError(f"not valid JSON between bytes {start} and {end}")
             yield structure + b"," * (comma >= 0), _leaves(values)
             start = end + 1
+
+    def _structure(self, start: int, end: int) -> bytearray:
+        """A piece runs on past its usual length only to end its last element, and its rows."""
+        structure = bytearray()
+        for part in range(start, end, PIECE_BYTES):
+            window = self.skeleton[part : min(part + PIECE_BYTES, end)]
+            structure += window.translate(None, _ALL_BUT_STRUCTURE)
+            if len(structure) > PIECE_BYTES + 2 * MAX_RANK:
+                raise InputError(elements.TOO_DEEP)
+        return structure
 
 
 def parse(text: bytes) -> Any:
@@ -86,27 +105,57 @@ def parse(text: bytes) -> Any:
         stand_ins[stand_in] = data
         parts += [text[position : data.start], f'"{stand_in}"'.encode()]
         position = data.end
-    if stand_ins:
-        # Any other document is an error, whose message should describe the text as it was sent.
-        with contextlib.suppress(InputError, LookupError, TypeError, AttributeError):
-            document = json_text.parse(b"".join([*parts, text[position:]]))
-            for tensor in document["inputs"]:
-                if isinstance(name := tensor.get("data"), str) and name in stand_ins:
-                    tensor["data"] = stand_ins[name]
-            return document
-    return json_text.parse(text)
+    if not stand_ins:
+        return json_text.parse(text)
+    try:
+        document = json_text.parse(b"".join([*parts, text[position:]]))
+    except InputError as error:
+        # Its line and column would be those of a text that the client never sent.
+        raise InputError(str(error).partition(": line ")[0]) from None
+    # What is not a request is refused later, with the reason.
+    with contextlib.suppress(LookupError, TypeError, AttributeError):
+        for tensor in document["inputs"]:
+            if isinstance(name := tensor.get("data"), str) and name in stand_ins:
+                tensor["data"] = stand_ins[name]
+    return document
 
 
 def _find(text: bytes) -> Iterator[LongData]:
-    position = 0
-    while opening := _OPENING.search(text, position):
+    skeleton = _without_strings(text)
+    position, reach = 0, MAX_ENVELOPE_BYTES
+    while opening := _OPENING.search(text, position, reach):
         start, position = opening.end(), len(text)
-        for stop in (b'"', b"{", b"}"):
-            if (found := text.find(stop, start, position)) >= 0:
+        for stop in (b":", b"}", b"{"):
+            if (found := skeleton.find(stop, start, position)) >= 0:
                 position = found
-        end = text.rfind(b"]", start, position) + 1
-        if end - start > PIECE_BYTES // 16 and _END_OF_MEMBER.match(text, end):
-            yield LongData(text, start, end)
+        end = skeleton.rfind(b"]", start, position) + 1
+        if end - start > PIECE_BYTES // 512 and _END_OF_MEMBER.match(
+            text, end, reach + end - start
+        ):
+            reach += end - start
+            yield LongData(text, skeleton, start, end)
+        position = max(start, end)
+    if len(text) > reach:
+        raise InputError(
+            f"not valid JSON, or more than {MAX_ENVELOPE_BYTES} bytes of it are outside the "
+            '"data" lists of its inputs; was the body cut short?'
+        )
+
+
+def _without_strings(text: bytes) -> bytearray:
+    skeleton, is_inside = bytearray(), False
+    while (start := len(skeleton)) < len(text):
+        window = text[start : start + PIECE_BYTES + 1]
+        if is_inside or b'"' in window:
+            window = window.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
+            # An escape that the window's end would split is left for the next one.
+            window = window.removesuffix(b"\\") or b" "
+            codes = np.frombuffer(window, np.uint8)
+            inside = np.logical_xor.accumulate(codes == ord('"')) ^ is_inside
+            window, is_inside = np.where(inside, np.uint8(ord(" ")), codes).tobytes(), inside[-1]
+            time.sleep(_PAUSE_SECONDS)
+        skeleton += window
+    return skeleton
 
 
 def _leaves(values: list[Any]) -> list[Any]:
@@ -117,7 +166,7 @@ def _leaves(values: list[Any]) -> list[Any]:
     return values
 
 
-def _nesting(structure: bytes) -> list[int]:
+def _nesting(structure: bytearray) -> list[int]:
     """Measured on the first row at each depth. All other rows must look the same."""
     depth = structure[: MAX_RANK + 1].partition(b",")[0].count(b"[")
     if depth > MAX_RANK:

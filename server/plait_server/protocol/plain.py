@@ -13,8 +13,8 @@ import numpy as np
 from plait import InputError
 from plait_server.protocol import binary
 from plait_server.protocol.datatypes import DTYPES, Array, DType
+from plait_server.protocol.limits import MAX_ID_LENGTH, MAX_RANK
 from plait_server.protocol.messages import Request
-from plait_server.protocol.schemas import MAX_ID_LENGTH, MAX_RANK
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -61,6 +61,7 @@ class _Output(_Object):
 class _Parameters(_Object):
     binary_data_output: bool = False
     timeout: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
+    priority: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
 
 
 def _input_of(datatype: str, code: str) -> type:
@@ -120,4 +121,5 @@ def decode(text: bytes, blobs: memoryview) -> Request | None:
         len(blobs),
     ):
         return None
-    return Request(tensors, outputs, as_bytes, message.id, parameters.timeout / 1e6 or None)
+    timeout = parameters.timeout / 1e6 or None
+    return Request(tensors, outputs, as_bytes, message.id, timeout, parameters.priority)

@@ -1,5 +1,6 @@
 """Results become the body of an infer reply."""
 
+import sys
 from functools import lru_cache
 from typing import Any
 
@@ -11,19 +12,22 @@ from plait_server.protocol.messages import Reply, Request
 from plait_server.protocol.signature import tensors_of
 
 
-class TooLongError(Exception):
-    """More elements would have to be written one by one than the caller allowed."""
+def encode(model: str, version: str, request: Request, results: dict[str, Any]) -> Reply:
+    reply = encode_if_short(model, version, request, results, sys.maxsize)
+    assert reply is not None
+    return reply
 
 
-def encode(
-    model: str, version: str, request: Request, results: dict[str, Any], allowed: int = 2**63
-) -> Reply:
+def encode_if_short(
+    model: str, version: str, request: Request, results: dict[str, Any], allowed: int
+) -> Reply | None:
+    """None if more than `allowed` elements would have to be written one by one."""
     parts, blobs, comma = [_opening(model, version)], [], b""
     for result, value in results.items():
         as_bytes = request.outputs.get(result, request.binary_by_default)
         for name, array in tensors_of(result, value):
             if (not as_bytes or array.dtype == TEXT) and (allowed := allowed - array.size) < 0:
-                raise TooLongError
+                return None
             heading = _heading(name, array.dtype, array.shape)
             if as_bytes:
                 blobs.append(binary.to_bytes(array))

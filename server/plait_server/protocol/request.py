@@ -9,8 +9,9 @@ from pydantic import ValidationError
 from plait import InputError, TensorSpec
 from plait_server.protocol import binary, elements, json_text, long_data, plain
 from plait_server.protocol.datatypes import TEXT, Array, dtype_of
+from plait_server.protocol.infer_schemas import InferRequest, RequestInput, RequestParameters
+from plait_server.protocol.limits import MAX_STRINGS
 from plait_server.protocol.messages import Request
-from plait_server.protocol.schemas import InferRequest, RequestInput, RequestParameters
 
 _NO_BYTES = memoryview(b"")
 _DEFAULTS = RequestParameters()
@@ -45,17 +46,22 @@ def from_document(document: Any, blobs: memoryview = _NO_BYTES) -> Request:
         parameters.binary_data_output,
         message.id,
         parameters.timeout / 1e6 or None,
+        parameters.priority,
+        _classes(message),
     )
 
 
 def _tensors(inputs: list[RequestInput], blobs: memoryview) -> dict[str, Array]:
     tensors: dict[str, Array] = {}
+    strings = 0
     for tensor in inputs:
         if tensor.name in tensors:
             raise InputError(f"input {tensor.name!r} is given twice")
         size = tensor.parameters.binary_data_size if tensor.parameters else None
         try:
             dtype = dtype_of(tensor.datatype)
+            if dtype == TEXT and (strings := strings + math.prod(tensor.shape)) > MAX_STRINGS:
+                raise InputError(f"a request may hold at most {MAX_STRINGS} strings")
             if (size is None) == (tensor.data is None):
                 raise InputError("give exactly one of data and parameters.binary_data_size")
             if isinstance(tensor.data, long_data.LongData):
@@ -81,12 +87,19 @@ def _outputs(message: InferRequest, binary_by_default: bool) -> dict[str, bool]:
             raise InputError(f"output {output.name!r} is asked for twice")
         outputs[output.name] = binary_by_default
         if parameters := output.parameters:
-            for option in ("classification", "shared_memory_region"):
-                if getattr(parameters, option, None):
-                    raise InputError(f"output {output.name!r}: {option} is not supported")
+            if getattr(parameters, "shared_memory_region", None):
+                raise InputError(f"output {output.name!r}: shared_memory_region is not supported")
             if parameters.binary_data is not None:
                 outputs[output.name] = parameters.binary_data
     return outputs
+
+
+def _classes(message: InferRequest) -> dict[str, int]:
+    return {
+        output.name: output.parameters.classification
+        for output in message.outputs or ()
+        if output.parameters and output.parameters.classification
+    }
 
 
 def _from_raw_tensor(body: bytes, inputs: Sequence[TensorSpec]) -> Request:

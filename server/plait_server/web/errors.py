@@ -2,13 +2,14 @@
 
 import concurrent.futures
 import json
-import logging
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
+from starlette.types import Scope
 
 import plait
-from plait_server.repository import UnknownModelError
+from plait_server import logs
+from plait_server.repository import NotReadyError, UnknownModelError
 from plait_server.workers.channel import WorkerError
 
 CLIENT_LEFT = 499
@@ -17,16 +18,15 @@ _STATUSES: tuple[tuple[type[Exception], int], ...] = (
     (UnknownModelError, 404),
     (plait.InputError, 400),
     (plait.DeadlineError, 503),
+    (NotReadyError, 503),
     (WorkerError, 503),
     (plait.CancelledError, CLIENT_LEFT),
     (concurrent.futures.CancelledError, CLIENT_LEFT),
     (plait.PlaitError, 500),
 )
 
-logger = logging.getLogger("plait.server")
 
-
-def error_response(error: Exception) -> Response:
+def error_response(error: Exception, scope: Scope | None = None) -> Response:
     headers = None
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
@@ -35,5 +35,5 @@ def error_response(error: Exception) -> Response:
     else:  # its text may hold paths, so it goes only to the log
         status, message = 500, "internal error; the server's log has the details"
     if status == 500:
-        logger.error("a request failed", exc_info=error)
+        logs.logger.error("a request failed", exc_info=error, extra=scope and logs.about(scope))
     return Response(json.dumps({"error": message}), status, headers, "application/json")

@@ -2,51 +2,59 @@
 
 import asyncio
 import re
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeAlias
 
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import plait
-from plait_server.protocol.messages import Reply, Request
-from plait_server.protocol.reply import TooLongError, encode
+from plait_server.logs import REQUEST_ID
+from plait_server.protocol.classification import top_classes
+from plait_server.protocol.compression import preferred_coding
+from plait_server.protocol.messages import Request
+from plait_server.protocol.reply import encode_if_short
 from plait_server.protocol.request import decode
-from plait_server.repository import Repository, ServedModel
+from plait_server.repository import Repository
+from plait_server.served import ServedModel
+from plait_server.settings import ServeSettings
+from plait_server.web import bodies
+from plait_server.web.admission import Admission, Ticket
+from plait_server.web.bodies import JSON, JSON_LENGTH, SMALL_BYTES, Headers, Outgoing
 from plait_server.web.connection import JOIN_WRITES
 from plait_server.web.errors import error_response
 from plait_server.web.waiting import WaitingRoom
 
-_T = TypeVar("_T")
-_Arguments = TypeVarTuple("_Arguments")
+_Results: TypeAlias = dict[str, Any]
 
 _PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
-_JSON_LENGTH = b"inference-header-content-length"
-_JSON = (b"content-type", b"application/json")
-_BINARY = (b"content-type", b"application/octet-stream")
 
-# Up to here, decoding, encoding or copying is quicker than handing it to a thread.
-_SMALL_BYTES = 64 * 1024
+# Up to here, encoding is quicker than handing it to a thread.
 _FEW_ELEMENTS = 8 * 1024
 # This work holds the GIL, so more threads would only crowd out the event loop.
 _CODING_THREADS = 2
+# An element's text, and the copies made in joining it to the rest.
+_BYTES_PER_TEXT_ELEMENT = 64
+# The protocol counts priorities down from 1, and the engine up from 0.
+_BEYOND_PRIORITIES = 2**64
 
 
 class InferRoute:
     """Answers infer requests, and passes all others to `rest`."""
 
-    def __init__(self, rest: ASGIApp, repository: Repository, max_body_size: int) -> None:
+    def __init__(self, rest: ASGIApp, repository: Repository, settings: ServeSettings) -> None:
         self._rest = rest
         self._repository = repository
-        self._max_body_size = max_body_size
+        self._max_body_size = int(settings.max_body_size)
+        self._small_bytes = min(SMALL_BYTES, self._max_body_size)
+        self._admission = Admission(int(settings.max_queue_bytes))
         self._waiting = WaitingRoom()
         self._coders = ThreadPoolExecutor(_CODING_THREADS, "plait-coder")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A small request to a cheap plan goes through here without once leaving the loop."""
-        route = scope["type"] == "http" and _PATH.fullmatch(scope["path"])
+        route = scope["type"] == "http" and (_PATH.fullmatch(scope["path"]) or _below_root(scope))
         if not route:
             await self._rest(scope, receive, send)
             return
@@ -55,92 +63,120 @@ class InferRoute:
                 raise HTTPException(405, "infer takes a POST request", {"allow": "POST"})
             model = self._repository.find(route[1], route[2])
         except (HTTPException, plait.PlaitError) as error:
-            await error_response(error)(scope, receive, send)
+            await error_response(error, scope)(scope, receive, send)
             return
 
         statistics, arrived = model.statistics, perf_counter_ns()
         statistics.in_flight += 1
+        headers, ticket = dict(scope["headers"]), None
+        join_writes = scope["state"].get(JOIN_WRITES) if "state" in scope else None
         try:
-            request = await self._read(model, dict(scope["headers"]), receive)
+            size = int(headers.get(b"content-length", 0))
+            if size > self._small_bytes or self._admission.nbytes:
+                self._require_room(model, size)
+            message = await receive()
+            body = message.get("body")
+            if (
+                body
+                and len(body) == size <= self._small_bytes
+                and not message.get("more_body")
+                and b"content-encoding" not in headers
+            ):
+                json_length = bodies.json_length(headers) if JSON_LENGTH in headers else None
+                request = decode(body, json_length, model.inputs)
+            else:
+                ticket = Ticket(self._admission, model)
+                request, size = await self._read(model, headers, message, receive, ticket)
+            if request.id:
+                scope[REQUEST_ID] = request.id
+
             feeds, names = model.arguments(request)
             started = perf_counter_ns()
-            results = model.interpreter.run_if_cheap(feeds, names, request.timeout)
+            timeout = request.timeout and max(0, request.timeout - (started - arrived) / 1e9)
+            results = model.interpreter.run_if_cheap(feeds, names, timeout)
             if results is None:
-                fetch = model.interpreter.submit(feeds, names, request.timeout)
-                await self._waiting.until_done(fetch, receive)
-                results, times, group_size = fetch.result(), fetch.times, fetch.group_size
+                ticket = ticket or Ticket(self._admission, model)
+                ticket.join_queue(size)
+                priority = request.priority and _BEYOND_PRIORITIES - request.priority
+                fetch = model.interpreter.submit(feeds, names, timeout, priority=priority)
+                results = await self._waiting.result(fetch, receive, timeout)
+                times, group_size = fetch.times, fetch.group_size
             else:
                 times, group_size = plait.RunTimes(started, started, perf_counter_ns()), 1
-            try:
-                reply = encode(model.name, model.version, request, results, _FEW_ELEMENTS)
-            except TooLongError:
-                reply = await self._aside(encode, model.name, model.version, request, results)
+
+            accepted = headers.get(b"accept-encoding")
+            coding = preferred_coding(accepted) if accepted else None
+            reply = None
+            if not coding and not request.classes:
+                reply = encode_if_short(model.name, model.version, request, results, _FEW_ELEMENTS)
+            if reply is None:
+                job = self._coders.submit(_encode_slowly, model, request, results, coding)
+                answer: Outgoing | bytes = await asyncio.wrap_future(job)
+            else:
+                answer = bodies.outgoing(reply, None) if reply.blobs else reply.json
         except Exception as error:
-            response = error_response(error)
+            response = error_response(error, scope)
+            # It refers to this frame, which would keep the tensors until the next collection.
+            error.__traceback__ = None
             statistics.note_failure(arrived, response.status_code, perf_counter_ns())
+            if join_writes:
+                join_writes()
             await response(scope, receive, send)
         else:
             statistics.note_success(arrived, times, group_size, perf_counter_ns())
-            scope["state"][JOIN_WRITES]()
-            if reply.blobs:
-                await _send_binary(reply, send)
+            if join_writes:
+                join_writes()
+            if isinstance(answer, bytes):
+                fields = [(b"content-length", b"%d" % len(answer)), JSON]
+                await send({"type": "http.response.start", "status": 200, "headers": fields})
+                await send({"type": "http.response.body", "body": answer})
             else:
-                headers = [(b"content-length", b"%d" % len(reply.json)), _JSON]
-                await send({"type": "http.response.start", "status": 200, "headers": headers})
-                await send({"type": "http.response.body", "body": reply.json})
+                await bodies.send_parts(send, answer, takes_views=bool(join_writes))
         finally:
             statistics.in_flight -= 1
+            if ticket:
+                ticket.give_back()
+
+    def _require_room(self, model: ServedModel, size: int) -> None:
+        """From the headers alone, so that a refusal takes little from the admitted requests."""
+        if size > self._max_body_size:
+            raise bodies.too_large(self._max_body_size)
+        self._admission.require_place(model)
+        self._admission.require_bytes(size)
 
     async def _read(
-        self, model: ServedModel, headers: dict[bytes, bytes], receive: Receive
-    ) -> Request:
-        if headers.get(b"content-encoding", b"identity") != b"identity":
-            raise HTTPException(501, "compressed requests are not supported")
-        json_length = _count(headers[_JSON_LENGTH]) if _JSON_LENGTH in headers else None
-        limit = self._max_body_size
-        if int(headers.get(b"content-length", 0)) > limit:
-            raise self._too_large()
-        chunks, size, more = [], 0, True
-        while more:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise plait.CancelledError("the client left")
-            chunk, more = message.get("body", b""), message.get("more_body", False)
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > limit:
-                raise self._too_large()
-        if size <= _SMALL_BYTES:
-            return decode(b"".join(chunks), json_length, model.program.inputs)
-        return await self._aside(_decode_chunks, chunks, json_length, model.program)
-
-    def _aside(self, work: Callable[[*_Arguments], _T], *args: *_Arguments) -> asyncio.Future[_T]:
-        return asyncio.get_running_loop().run_in_executor(self._coders, work, *args)
-
-    def _too_large(self) -> HTTPException:
-        return HTTPException(
-            413, f"the body is larger than {self._max_body_size} bytes (--max-body-size)"
+        self, model: ServedModel, headers: Headers, first: Message, receive: Receive, ticket: Ticket
+    ) -> tuple[Request, int]:
+        """A body that is long, compressed or in several pieces. Also gives its size, decoded."""
+        is_compressed = bodies.is_compressed(headers)
+        chunks = await bodies.read_chunks(first, receive, ticket, self._max_body_size)
+        size = sum(map(len, chunks))
+        if size <= SMALL_BYTES and not is_compressed:
+            return bodies.decode_chunks(chunks, headers, model.inputs, self._max_body_size)
+        ticket.join_queue(size)
+        job = self._coders.submit(
+            bodies.decode_chunks, chunks, headers, model.inputs, self._max_body_size
         )
+        return await self._waiting.result(job, receive)
 
 
-def _count(text: bytes) -> int:
-    if not text.isdigit() or len(text) > 18:
-        raise plait.InputError("Inference-Header-Content-Length is not a count of bytes")
-    return int(text)
+def _below_root(scope: Scope) -> re.Match[str] | None:
+    """Under a server that mounts the application at a prefix."""
+    root = scope.get("root_path")
+    return _PATH.fullmatch(scope["path"].removeprefix(root.rstrip("/"))) if root else None
 
 
-def _decode_chunks(chunks: list[bytes], json_length: int | None, program: plait.Program) -> Request:
-    body = b"".join(chunks)  # a long join releases the GIL
-    chunks.clear()
-    return decode(body, json_length, program.inputs)
+def _encode_slowly(
+    model: ServedModel, request: Request, results: _Results, coding: bytes | None
+) -> Outgoing:
+    for name, count in (request.classes or {}).items():
+        labels, batched = model.labels.get(name, ()), model.max_batch_size > 0
+        results[name] = top_classes(name, results[name], count, labels, batched)
 
-
-async def _send_binary(reply: Reply, send: Send) -> None:
-    parts = [reply.json, *reply.blobs]
-    size = sum(map(len, parts))
-    headers = [(b"content-length", b"%d" % size), _BINARY, (_JSON_LENGTH, b"%d" % len(reply.json))]
-    if size <= _SMALL_BYTES:
-        parts = [b"".join(parts)]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    for part in parts[:-1]:
-        await send({"type": "http.response.body", "body": part, "more_body": True})
-    await send({"type": "http.response.body", "body": parts[-1]})
+    allowed = plait.memory_limit() // _BYTES_PER_TEXT_ELEMENT
+    if (reply := encode_if_short(model.name, model.version, request, results, allowed)) is None:
+        raise plait.MemoryLimitError(
+            f"a reply may have {allowed} elements as text (--max-request-memory); "
+            "ask for binary outputs"
+        )
+    return bodies.outgoing(reply, coding)

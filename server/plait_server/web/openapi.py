@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from pydantic.json_schema import models_json_schema
 
-from plait_server.protocol.schemas import InferRequest, InferResponse
+from plait_server.protocol.infer_schemas import InferRequest, InferResponse
 from plait_server.repository import Repository, ServedModel
 from plait_server.sample import sample_request
 from plait_server.web.routes import MODEL_PATHS
@@ -20,10 +20,11 @@ _JSON_LENGTH = {
 _FAILURES = {
     "400": "The request does not fit the model. The message names the tensor and the cause.",
     "404": "No such model or version.",
-    "413": "The body is too large.",
+    "408": "The body stopped arriving.",
+    "413": "The body is too large, as sent or once decompressed.",
     "500": "The run failed.",
-    "501": "The body is compressed.",
-    "503": "The request's timeout passed.",
+    "501": "The body has an encoding other than gzip or deflate.",
+    "503": "The queue is full, the request's timeout passed, or the model is not ready.",
 }
 
 
@@ -35,14 +36,15 @@ def describe(api: FastAPI, repository: Repository) -> dict[str, Any]:
     )
     document["components"]["schemas"].update(schemas["$defs"])
 
-    model = next(filter(sample_request, repository), None) or next(iter(repository))
+    model = next(filter(sample_request, repository), None) or next(iter(repository), None)
     infer = {f"{path}/infer": {"post": _infer_operation(path, model)} for path in MODEL_PATHS}
     document["paths"] = infer | document["paths"]
+    examples = {"name": model.name, "version": model.version} if model else {}
     for path, item in document["paths"].items():
         if parameters := [
             {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-            | {"example": example}
-            for name, example in (("name", model.name), ("version", model.version))
+            | ({"example": examples[name]} if examples else {})
+            for name in ("name", "version")
             if f"{{{name}}}" in path
         ]:
             for operation in item.values():
@@ -50,9 +52,9 @@ def describe(api: FastAPI, repository: Repository) -> dict[str, Any]:
     return document
 
 
-def _infer_operation(path: str, model: ServedModel) -> dict[str, Any]:
+def _infer_operation(path: str, model: ServedModel | None) -> dict[str, Any]:
     request = _json_body("InferRequest")
-    if sample := sample_request(model):
+    if model and (sample := sample_request(model)):
         request["application/json"]["example"] = sample
     success = {
         "description": "The outputs that were asked for.",
