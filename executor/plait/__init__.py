@@ -1,5 +1,6 @@
 """Plait's engine: load a model once, build it into native code, and run it."""
 
+from plait.backends.backend import DeviceStats
 from plait.cache.memory import CacheStats
 from plait.cache.store import set_cache_dir
 from plait.errors import (
@@ -13,11 +14,13 @@ from plait.errors import (
 )
 from plait.formats import find_model_file
 from plait.graph.program import Program, TensorSpec
-from plait.runtime.caches import cache_stats, clear_caches, disk_cache_bytes
+from plait.runtime.caches import cache_stats, clear_caches, disk_cache_bytes, set_memory_limit
 from plait.runtime.control import RunTimes, StepEvent
 from plait.runtime.interpreter import Interpreter
 from plait.runtime.load import load
 from plait.runtime.machine import usable_cores
+from plait.runtime.memory_limit import memory_limit
+from plait.runtime.places import device_failure, device_stats, places, resolve_place
 from plait.runtime.profile import Profile, StepTime
 from plait.runtime.report import BuildReport, Report, RunsReport, StepReport
 from plait.runtime.requests import Fetch
@@ -28,6 +31,7 @@ __all__ = [
     "CacheStats",
     "CancelledError",
     "DeadlineError",
+    "DeviceStats",
     "Fetch",
     "InputError",
     "Interpreter",
@@ -47,10 +51,16 @@ __all__ = [
     "TensorSpec",
     "cache_stats",
     "clear_caches",
+    "device_failure",
+    "device_stats",
     "disk_cache_bytes",
     "find_model_file",
     "load",
+    "memory_limit",
+    "places",
+    "resolve_place",
     "set_cache_dir",
+    "set_memory_limit",
     "submit_split",
     "usable_cores",
 ]

@@ -1,8 +1,9 @@
 """What the runtime asks of a back end."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from plait.graph.ir import Graph
 from plait.graph.types import Array, DType
@@ -22,6 +23,24 @@ class Launch:
     table_address: int
     arena_bytes: int
     scratch_bytes: int
+
+
+@dataclass(frozen=True)
+class DeviceLaunch(Launch):
+    """A launch on a GPU. Its frames are `DeviceFrame`s, and take `Resident`s among the arrays."""
+
+
+@dataclass(eq=False)
+class Resident:
+    """Stands for an array that stays on the device. The frame that writes it sets its `berth`."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    berth: object = None
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
 
 class Call(NamedTuple):
@@ -67,6 +86,14 @@ class Frame(Protocol):
     def release(self) -> None: ...
 
 
+class DeviceFrame(Frame, Protocol):
+    device_ns: int
+    """How long the last `run` computed, by device events."""
+
+    def use_stream(self, stream: object) -> None:
+        """Before `run`. The work goes to the first stream given, and waits for any others."""
+
+
 class LinkedSegment(Protocol):
     """A segment whose kernels are loaded."""
 
@@ -92,3 +119,29 @@ class Backend(Protocol):
         """Do now whatever a first run on this many threads would have to."""
 
     def link(self, segment: Segment) -> LinkedSegment: ...
+
+
+@runtime_checkable
+class DeviceBackend(Backend, Protocol):
+    def require_stream(self, stream: object) -> None:
+        """Raise an `InputError` unless this is a stream of the back end's device."""
+
+
+@dataclass(frozen=True)
+class DeviceStats:
+    """One GPU, as this process uses it. A stream here is a slot: one request or group in flight.
+
+    Each run of a segment is a capture, a replay, a fallback after a failed capture, or the first
+    of its shapes on its slot. `memory_bytes` and `pinned_bytes` are what Plait holds.
+    """
+
+    streams: int
+    streams_in_use: int
+    graphs: int
+    captures: int
+    replays: int
+    fallbacks: int
+    busy_seconds: float
+    memory_bytes: int
+    pinned_bytes: int
+    total_memory_bytes: int

@@ -25,7 +25,8 @@ def describe_step(node: Node, native: bool) -> tuple[str, StepKind]:
 class StepEvent:
     """`sources` are the model's nodes that the step stands for. `depth` counts enclosing blocks.
 
-    After the step, `outputs` holds copies of its results by name.
+    After the step, `outputs` holds copies of its results by name, and `device_ns` how long it
+    took by device events, if it ran on a GPU.
     """
 
     op: str
@@ -33,6 +34,7 @@ class StepEvent:
     sources: tuple[str, ...]
     depth: int
     outputs: Mapping[str, Data] = field(default_factory=dict)
+    device_ns: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +53,15 @@ class RunTimes:
     submitted: int
     started: int = 0
     ended: int = 0
+    device_ns: int = 0
+    """Not a moment: how long a GPU computed for the run's group, by device events."""
 
 
 class Control:
     """Belongs to one request, and is shared with the runs of its sub-blocks."""
 
-    def __init__(self, timeout: float | None, hooks: Sequence[Hook]) -> None:
-        self.hooks = hooks
+    def __init__(self, timeout: float | None, hooks: Sequence[Hook], stream: object = None) -> None:
+        self.hooks, self.stream = hooks, stream
         self.times = RunTimes(time.perf_counter_ns())
         self.deadline_ns: int | None = None
         if timeout is not None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
 from typing import get_args
 
-from plait.backends.backend import Precision
+from plait.backends.backend import DeviceBackend, Precision
 from plait.errors import InputError
 from plait.graph.program import Program
 from plait.graph.types import Data
@@ -17,8 +17,7 @@ from plait.runtime.control import Control, Hook, RunTimes, StepEvent
 from plait.runtime.entry import Entry
 from plait.runtime.executable import executable_for, prepare
 from plait.runtime.feeds import as_feed, as_result
-from plait.runtime.machine import usable_cores
-from plait.runtime.places import open_place
+from plait.runtime.places import default_threads, open_place, resolve_place
 from plait.runtime.plaiting import run_here
 from plait.runtime.profile import Profile, Profiler
 from plait.runtime.requests import Fetch, Outputs, Request
@@ -36,9 +35,10 @@ _SHORTEST_IGNORED_TIMEOUT = 0.001
 class Interpreter:
     """Any number of threads may use one interpreter at once.
 
-    `threads` defaults to the cores that this process may use. `order` overrides the build's
-    choice between one fixed order of steps ("trace") and running independent ones at once
-    ("parallel"). The values named in `keep` are left in `scope` after each run.
+    `place` defaults to the first GPU if there is one, and `threads` to the cores that this
+    process may use. `order` overrides the build's choice between one fixed order of steps
+    ("trace") and running independent ones at once ("parallel"). The values named in `keep` are
+    left in `scope` after each run.
     """
 
     def __init__(
@@ -53,8 +53,8 @@ class Interpreter:
     ) -> None:
         if not isinstance(program, Program):
             raise InputError("an interpreter needs a program, as `plait.load` returns")
-        self.program, self.place = program, place or "cpu"
-        self.threads = usable_cores() if threads is None else threads
+        self.program, self.place = program, resolve_place(place)
+        self.threads = default_threads(self.place) if threads is None else threads
         if not isinstance(self.threads, int) or not 1 <= self.threads <= _MOST_THREADS:
             raise InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads}")
         if order not in get_args(Order):
@@ -78,12 +78,24 @@ class Interpreter:
         self.last_times: RunTimes | None = None
         """When the run that ended last was submitted, started and ended."""
         self._hooks: tuple[Hook, ...] = ()
+        self._stream: object = None
 
     def clone(self) -> Interpreter:
-        """An interpreter with the same builds, weights and queue, and its own scope and hooks."""
+        """A twin with the same builds, weights and queue, and its own scope, hooks and stream."""
         twin = copy.copy(self)
         twin._own_state()
         return twin
+
+    def switch_stream(self, stream: object) -> None:
+        """Put later runs on this `cupy.cuda.Stream`, or with None, on Plait's own again.
+
+        They then wait for whatever the stream waits for. Nothing is built or captured anew.
+        """
+        if stream is not None:
+            if not isinstance(backend := self._scheduler.backend, DeviceBackend):
+                raise InputError(f"only a GPU has streams, and this interpreter is on {self.place}")
+            backend.require_stream(stream)
+        self._stream = stream
 
     def prepare(self) -> None:
         """Build and compile for the declared inputs now, so that no request has to."""
@@ -122,7 +134,7 @@ class Interpreter:
     ) -> list[Outputs]:
         """Run requests of any shapes in shared passes over the weights. No answer changes."""
         pending = [self._request(feeds, fetch, timeout, self._hooks) for feeds in requests]
-        run_here(pending)
+        run_here(pending, self._queue.pace)
         return [request.result() for request in pending]
 
     def submit(
@@ -197,7 +209,8 @@ class Interpreter:
         entry = self._entry(tuple(feeds), names + self._keep)
         arrays = [as_feed(spec, feeds.get(spec.name)) for spec in entry.feeds]
         collect = partial(self._collect, names, signature(feeds, names))
-        return Request(self._scheduler, entry, arrays, Control(timeout, hooks), collect)
+        control = Control(timeout, hooks, self._stream)
+        return Request(self._scheduler, entry, arrays, control, collect)
 
     @staticmethod
     def _run_now(request: Request) -> Outputs:

@@ -81,5 +81,7 @@ class Profiler:
     def _after(self, event: StepEvent) -> None:
         ended, thread = time.perf_counter_ns(), threading.get_ident()
         started = self._open[thread].pop()
+        if event.device_ns is not None:
+            started = max(started, ended - event.device_ns)
         step = StepTime(event.op, event.kind, event.sources, event.depth, thread, started, ended)
         self._steps.append(step)

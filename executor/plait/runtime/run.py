@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from plait.backends.backend import Resident
 from plait.errors import RunError
 from plait.graph.dims import Symbol
 from plait.graph.ir import Value
@@ -63,6 +64,8 @@ class Run:
     def read_as_planned(self, value: Value, shape: tuple[int, ...]) -> Array:
         """An array for native code, which trusts the plan and so must not be given any other."""
         array = self.values[value]
+        if type(array) is Resident and array.shape == shape:
+            return array
         if not isinstance(array, np.ndarray) or array.shape != shape or array.dtype != value.dtype:
             raise RunError(f"'{value.name}' did not turn out to be {value.type}")
         return array if array.flags.c_contiguous else array.copy()

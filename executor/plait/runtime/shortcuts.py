@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from plait.backends.backend import Call
+from plait.backends.backend import Call, DeviceLaunch
 from plait.graph.types import Array
 from plait.kernels.segment import Segment
 from plait.runtime.executable import PLANS
@@ -74,6 +74,8 @@ class Shortcuts:
             return
         match run.executable.works:
             case [Segment() as segment] if len(run.executable.build.stages) == 1:
+                if isinstance(run.plan.segments[0].launch, DeviceLaunch):
+                    return
                 shapes = run.plan.segments[0].input_shapes
                 sizes = (
                     np.prod(s) * v.dtype.itemsize
