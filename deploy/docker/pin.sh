@@ -12,5 +12,5 @@ pins=$(resolve)
 printf '# Made by pin.sh.\n%s\n' "$pins" > constraints.txt
 for extra in cuda12 cuda13; do
     pins=$(resolve --extra "$extra" --constraint constraints.txt | grep -vxFf constraints.txt)
-    printf '# Made by pin.sh.\n%s\n' "$pins" > "constraints-$extra.txt"
+    printf '# Made by pin.sh.\n%s\n' "$pins" | sed "s/ ;.*//" > "constraints-$extra.txt"
 done
