@@ -33,10 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{flag} ({variable}) is {fault['input']!r}: {fault['msg']}", status=2)
 
     import plait  # after the arguments, so that --help is instant
+    from plait_server.engine import configure_engine
 
     try:
-        if settings.cache_dir:
-            plait.set_cache_dir(settings.cache_dir)
+        configure_engine(settings)
         import_module(f"plait_server.commands.{name}").main(settings, **arguments)
     except plait.PlaitError as error:
         return _fail(str(error))

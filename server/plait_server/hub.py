@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from typing import Any
 import huggingface_hub
 
 import plait
-from plait_server.progress import progress
+from plait_server.progress import progress, say
 
 _SOURCE = re.compile(
     r"hf:(?://)?(?P<repo>[\w.-]+/[\w.-]+)(?:@(?P<early>[^/@]+))?"
@@ -63,7 +62,7 @@ class HubModel:
         return Path(path) if isinstance(path, str) else None
 
     def _download(self, file: str) -> Path:
-        print(f"Fetching {replace(self, file=file)}", file=sys.stderr)
+        say(f"Fetching {replace(self, file=file)}")
         return Path(huggingface_hub.hf_hub_download(self.repo, file, revision=self.revision))
 
     def _choose_file(self, refresh: bool) -> str:
@@ -116,6 +115,10 @@ class HubModel:
             known = (cause for kind, cause in causes if isinstance(error, kind))
             cause = next(known, " ".join(str(error).split()))
             raise plait.ModelError(f"cannot fetch {self}: {cause}") from error
+
+
+def cache_folder() -> Path:
+    return Path(huggingface_hub.constants.HF_HUB_CACHE)
 
 
 def _paddle_weights(file: str) -> str | None:

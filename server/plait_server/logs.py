@@ -19,7 +19,12 @@ def start_logging(log_format: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonFormatter() if log_format == "json" else _TextFormatter())
     logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
     logger.setLevel(logging.INFO)
+
+
+def is_json() -> bool:
+    return any(isinstance(each.formatter, _JsonFormatter) for each in logging.root.handlers)
 
 
 def fields(**values: object) -> dict[str, object]:

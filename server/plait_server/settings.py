@@ -11,7 +11,7 @@ def _split(names: object) -> object:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
-Place = Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")]
+Place = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
 Precision = Literal["float32", "tf32", "bfloat16"]
 
 
@@ -31,6 +31,9 @@ class Settings(BaseSettings):
     )
     precision: Precision = Field(
         "float32", title="NAME", description="float32, or the faster and coarser tf32 or bfloat16"
+    )
+    max_request_memory: ByteSize | None = Field(
+        None, title="SIZE", description="the most memory that one request's run may need"
     )
     refresh: bool = Field(
         False, description="ask the hub for the newest hf: files, even if some are on disk"
@@ -60,9 +63,6 @@ class ServeSettings(Settings):
     max_queue_bytes: ByteSize = Field(
         ByteSize(2**30), title="SIZE", description="request bodies that a worker holds at once"
     )
-    max_request_memory: ByteSize | None = Field(
-        None, title="SIZE", description="the most memory that one request's run may need"
-    )
     drain_seconds: int = Field(
         20, ge=0, title="N", description="how long requests in flight get after SIGTERM"
     )
@@ -78,6 +78,14 @@ class ServeSettings(Settings):
     )
     log_format: Literal["text", "json"] = Field("text", title="FORMAT", description="text or json")
     access_log: bool = Field(False, description="log every request, and not only failures")
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self.api_key or self.api_key_file)
+
+    @property
+    def can_change_models(self) -> bool:
+        return self.allow_control or self.watch
 
 
 class RunSettings(Settings):

@@ -17,6 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 PLAIT = (sys.executable, "-m", "plait_server")
 PATIENCE = 300
+# Loading the system's certificates would take longer than most requests.
+_PLAIN = {"trust_env": False, "verify": False}
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,14 @@ class Server:
             connection.sendall(f"{head}\r\n\r\n{body}".encode())
             wait_for(in_flight)
             yield
+
+    def on_new_connections(self, method, path, count=4, **options):
+        """Replies from every worker, since connections are dealt to them in turn."""
+        with httpx.Client(headers={"connection": "close"}, timeout=PATIENCE, **_PLAIN) as http:
+            return [http.request(method, self.url + path, **options) for _ in range(count)]
+
+    def index(self):
+        return self.http.post("/v2/repository/index").json()
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.http.get("/metrics").text)
@@ -84,8 +94,12 @@ def command(*args, env=None, cwd=None):
 
 
 @contextmanager
-def serve(*args, env=None, plait=PLAIT):
-    """Runs `plait serve ARGS` on a free loopback port, in an empty folder, with an empty cache."""
+def serve(*args, env=None, plait=PLAIT, port=None):
+    """Runs `plait serve ARGS` on a free loopback port, in an empty folder, with an empty cache.
+
+    Given a `port`, it does not wait for the models to load.
+    """
+    env = (env or {}) | ({"PLAIT_PORT": port} if port else {})
     with TemporaryDirectory() as scratch, Path(scratch, "log").open("w") as output:
         log = Path(output.name)
         process = subprocess.Popen(
@@ -101,8 +115,8 @@ def serve(*args, env=None, plait=PLAIT):
             return re.search(r"Listening on (\S+)\s", log.read_text())
 
         try:
-            url = wait_for(listening)[1]
-            with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
+            url = f"http://127.0.0.1:{port}" if port else wait_for(listening)[1]
+            with httpx.Client(base_url=url, timeout=PATIENCE, **_PLAIN) as http:
                 yield Server(url, http, process, log)
         finally:
             process.terminate()

@@ -41,7 +41,7 @@ def test_the_description_is_complete(server):
 
 
 def test_the_docs_page_needs_no_other_host(server):
-    page = server.http.get("/", follow_redirects=True).text
+    page = server.http.get("/docs").text
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert links
     for link in links:

@@ -33,16 +33,14 @@ def test_files_folders_and_repositories(tmp_path):
 
 
 def test_a_repository_with_one_loose_file_keeps_its_folders(tmp_path):
-    for file in ("loose.onnx", "boxed/model.onnx"):
+    for file in ("loose.onnx", "boxed/1/model.onnx"):
         save_model("lookup", tmp_path / file)
     assert names(tmp_path) == ["boxed", "loose"]
 
 
 def test_what_is_ambiguous_is_refused(tmp_path):
-    for file in ("a/1/model.onnx", "a/2/model.onnx", "b/x.onnx", "b/y.onnx"):
+    for file in ("b/x.onnx", "b/y.onnx"):
         save_model("lookup", tmp_path / file)
-    with pytest.raises(plait.ModelError, match="versions other than 1"):
-        names(tmp_path / "a")
     with pytest.raises(plait.ModelError, match="holds several models"):
         names(f"one={tmp_path}/b")
     with pytest.raises(plait.ModelError, match="both be named 'digits'"):

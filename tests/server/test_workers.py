@@ -116,12 +116,3 @@ def test_workers_finish_their_requests_and_end_with_the_server(tmp_path, variabl
         assert server.process.wait(30) == status
         wait_for(lambda: all(map(has_ended, workers)))
         assert "Traceback" not in server.log.read_text()
-
-
-def test_the_server_ends_with_a_worker(variables):
-    with serve(DIGITS, env=variables) as server:
-        first, second = workers_of(server)
-        first.kill()
-        assert server.process.wait(30) == 1
-        assert has_ended(second)
-        assert "a worker ended with status -9" in server.log.read_text()

@@ -10,6 +10,7 @@ import plait
 from plait_server.commands.signature import signature_lines
 from plait_server.dot import to_dot
 from plait_server.feed_files import read_feeds
+from plait_server.loading import open_latest
 from plait_server.progress import progress
 from plait_server.settings import InspectSettings
 from plait_server.sources import find_source
@@ -19,12 +20,12 @@ _WIDEST_COLUMN = 60
 
 
 def main(settings: InspectSettings, source: str, feeds: Sequence[str]) -> None:
-    model = find_source(source)
-    program = model.load(settings.refresh)
+    model = open_latest(find_source(source), settings)
+    program = model.program
     print(f"{model.name} ({program.format})", *signature_lines(program), "", sep="\n", flush=True)
     values = read_feeds(feeds, program)[0] if feeds else None
     with progress(f"Building {model.name}"):
-        build = plait.Interpreter(program, threads=settings.threads).describe(values)
+        build = model.interpreter.describe(values)
     if settings.dot:
         settings.dot.write_text(to_dot(model.name, build), "utf-8")
     print(*_table([_HEADINGS, *map(_row, build.steps)]), "", *_summary(build), sep="\n")

@@ -9,6 +9,7 @@ import numpy as np
 
 import plait
 from plait_server.feed_files import read_feeds
+from plait_server.loading import open_latest
 from plait_server.progress import progress
 from plait_server.protocol.datatypes import TEXT
 from plait_server.protocol.messages import Request
@@ -21,16 +22,14 @@ from plait_server.sources import find_source
 def main(settings: RunSettings, source: str, feeds: Sequence[str]) -> None:
     if settings.output and settings.output.suffix != ".npz":
         raise plait.InputError("--output writes a .npz file; for JSON, redirect standard output")
-    model = find_source(source)
-    program = model.load(settings.refresh)
-    values, asked_for = read_feeds(feeds, program)
+    model = open_latest(find_source(source), settings)
+    values, asked_for = read_feeds(feeds, model.program)
     with progress(f"Running {model.name}"):
-        interpreter = plait.Interpreter(program, threads=settings.threads)
-        results = interpreter.run(values, settings.fetch or asked_for or None)
+        results = model.interpreter.run(values, settings.fetch or asked_for or model.default_fetch)
     if settings.output:
         _save(results, settings.output)
     else:
-        print(encode(model.name, "1", Request({}), results).json.decode())
+        print(encode(model.name, model.version, Request({}), results).json.decode())
 
 
 def _save(results: dict[str, Any], path: Path) -> None:

@@ -4,34 +4,39 @@ import os
 import socket
 from collections.abc import Sequence
 
-from plait_server.progress import start_logging
+from plait_server.credentials import check_certificate, with_keys_read
+from plait_server.lifecycle.coordinator import Coordinator
+from plait_server.lifecycle.startup import start_and_watch
+from plait_server.logs import start_logging
 from plait_server.settings import ServeSettings
-from plait_server.sources import Source, find_sources
+from plait_server.sources import Catalog, open_catalog
+from plait_server.workers.channel import local_call
 from plait_server.workers.supervisor import supervise
 
 _BACKLOG = 2048
 
 
 def main(settings: ServeSettings, sources: Sequence[str]) -> None:
-    start_logging()
-    found = find_sources(sources)
+    start_logging(settings.log_format)
+    settings = with_keys_read(settings)  # once, so that every worker has the same ones
+    check_certificate(settings)
+    catalog = open_catalog(sources, settings.can_change_models)
     # The port comes first, so that a busy one is reported before a long download.
     with _listen(settings.host, settings.port) as listener:
-        (supervise if settings.workers > 1 else _serve_here)(listener, found, settings)
+        (supervise if settings.workers > 1 else _serve_here)(listener, catalog, settings)
 
 
-def _serve_here(
-    listener: socket.socket, sources: Sequence[Source], settings: ServeSettings
-) -> None:
-    import uvicorn  # a supervisor is spared the web stack
+def _serve_here(listener: socket.socket, catalog: Catalog, settings: ServeSettings) -> None:
+    from plait_server.service import Service  # a supervisor is spared the web stack
+    from plait_server.workers.host import Host, collect_and_freeze
 
-    from plait_server import service
-    from plait_server.figures import Figures
+    async def duty() -> None:
+        await coordinator.admit(local_call(service.handlers))
+        await start_and_watch(coordinator, settings, listener.getsockname()[:2])
 
-    repository = service.load(sources, settings)
-    config = service.configure(repository, Figures(repository), settings)
-    print(service.welcome(repository, *listener.getsockname()[:2]), flush=True)
-    uvicorn.Server(config).run([listener])
+    coordinator = Coordinator(catalog, settings)
+    service = Service(settings, local_call(coordinator.handlers), collect_and_freeze)
+    Host(service.app, settings, duty).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:

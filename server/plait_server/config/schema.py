@@ -57,7 +57,7 @@ class VersionPolicy(_Section):
 
 
 class WarmUpInput(_Section):
-    """`file` holds raw elements, as in a binary request. They are repeated to fill the shape."""
+    """`file` holds raw elements, as in a binary request: all of them, or one row's."""
 
     shape: list[NonNegativeInt]
     fill: Literal["zeros", "random"] = "zeros"
@@ -82,6 +82,7 @@ class Tensor(_Section):
 
     datatype: str | None = None
     shape: list[Annotated[int, Field(ge=-1)]] | None = None
+    format: Literal["FORMAT_NONE", "FORMAT_NHWC", "FORMAT_NCHW"] = "FORMAT_NONE"
 
 
 class ModelConfig(_Section):

@@ -1,9 +1,10 @@
 """The plain counters of the server and the engine, handed to prometheus-client at a scrape."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 from prometheus_client.core import (
@@ -16,9 +17,9 @@ from prometheus_client.process_collector import ProcessCollector
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-import plait
 from plait_server.figures import Counters
 from plait_server.statistics import BUCKET_SECONDS, ModelStatistics
+from plait_server.web.context import Context
 
 _BOUNDS = [*map(str, BUCKET_SECONDS), "+Inf"]
 _DURATIONS = {
@@ -37,6 +38,18 @@ _CACHE_FIGURES = (
     (GaugeMetricFamily, "entries", "Entries in memory"),
     (GaugeMetricFamily, "bytes", "Size of the entries in memory"),
 )
+_DEVICE_FIGURES = (
+    (GaugeMetricFamily, "streams", "Streams that exist"),
+    (GaugeMetricFamily, "streams_in_use", "Streams that a run holds"),
+    (GaugeMetricFamily, "graphs", "Captured graphs that are kept"),
+    (GaugeMetricFamily, "memory_bytes", "Device memory that Plait holds"),
+    (GaugeMetricFamily, "pinned_bytes", "Pinned host memory that Plait holds"),
+    (GaugeMetricFamily, "total_memory_bytes", "Memory that the device has"),
+    (CounterMetricFamily, "captures", "Graphs captured"),
+    (CounterMetricFamily, "replays", "Graphs replayed"),
+    (CounterMetricFamily, "fallbacks", "Steps that ran on the host instead"),
+    (CounterMetricFamily, "busy_seconds", "Time that runs took on the device"),
+)
 
 
 @dataclass(eq=False)
@@ -47,21 +60,39 @@ class _Snapshot(Collector):
         return self.metrics
 
 
-async def scrape(counters: Counters) -> Response:
-    text = await asyncio.to_thread(_exposition, counters)  # it reads the disk
-    return Response(text, media_type=CONTENT_TYPE_LATEST)
+async def scrape(server: Context) -> Response:
+    disk_bytes, counters = await server.figures.disk_cache_bytes(), await server.figures.counters()
+    repository = server.repository
+    ready = {name: status.state == "READY" for name, status in repository.statuses.items()}
+    # Versions are added up, so that a new one continues its model's series.
+    models: defaultdict[str, ModelStatistics] = defaultdict(ModelStatistics)
+    for (name, _), statistics in counters.models.items():
+        models[name] += statistics
+    metrics = chain(
+        _request_metrics(models),
+        _group_metrics(models),
+        _repository_metrics(ready, {model.name: int(model.version) for model in repository}),
+        _engine_metrics(counters, disk_bytes),
+        _process_metrics(counters),
+    )
+    return Response(await asyncio.to_thread(_exposition, metrics), media_type=CONTENT_TYPE_LATEST)
 
 
-def _exposition(counters: Counters) -> bytes:
-    metrics = [
-        *_request_metrics(counters.models),
-        *_group_metrics(counters.models),
-        *_engine_metrics(counters.caches),
-        *_process_metrics(counters.process_ids),
-    ]
+def _exposition(metrics: Iterable[Metric]) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Snapshot(metrics))
+    registry.register(_Snapshot(list(metrics)))
     return generate_latest(registry)
+
+
+def _repository_metrics(ready: dict[str, bool], latest: dict[str, int]) -> Iterator[Metric]:
+    for figure, meaning, values in (
+        ("ready", "1 if the model answers requests", ready),
+        ("version", "The version that answers requests that name none", latest),
+    ):
+        family = GaugeMetricFamily(f"plait_model_{figure}", meaning, labels=["model"])
+        for name, value in values.items():
+            family.add_metric([name], value)
+        yield family
 
 
 def _request_metrics(models: dict[str, ModelStatistics]) -> Iterator[Metric]:
@@ -102,7 +133,11 @@ def _group_metrics(models: dict[str, ModelStatistics]) -> Iterator[Metric]:
     yield histogram
 
 
-def _process_metrics(process_ids: Iterable[int]) -> Iterator[Metric]:
+def _process_metrics(counters: Counters) -> Iterator[Metric]:
+    ended, process_ids = counters.ended_workers, counters.process_ids
+    yield CounterMetricFamily(
+        "plait_worker_restarts", "Workers that ended and were replaced", ended
+    )
     collectors = [ProcessCollector(pid=pid.__int__, registry=None) for pid in process_ids]
     found = filter(None, (list(collector.collect()) for collector in collectors))
     for families in zip(*found, strict=True):
@@ -113,13 +148,16 @@ def _process_metrics(process_ids: Iterable[int]) -> Iterator[Metric]:
         yield total
 
 
-def _engine_metrics(caches: dict[str, plait.CacheStats]) -> Iterator[Metric]:
-    for kind, figure, meaning in _CACHE_FIGURES:
-        family = kind(f"plait_cache_{figure}", meaning, labels=["cache"])
-        for cache, stats in caches.items():
-            family.add_metric([cache], getattr(stats, figure))
-        yield family
-    yield CounterMetricFamily("plait_kernel_compiles", "Kernels compiled", caches["kernel"].created)
-    yield GaugeMetricFamily(
-        "plait_disk_cache_bytes", "Size of the cache folder", plait.disk_cache_bytes()
-    )
+def _engine_metrics(counters: Counters, disk_bytes: int) -> Iterator[Metric]:
+    for label, figures, records in (
+        ("cache", _CACHE_FIGURES, counters.caches),
+        ("device", _DEVICE_FIGURES, counters.devices),
+    ):
+        for kind, figure, meaning in figures if records else ():
+            family = kind(f"plait_{label}_{figure}", meaning, labels=[label])
+            for name, record in records.items():
+                family.add_metric([name], getattr(record, figure))
+            yield family
+    compiles = counters.caches["kernel"].created
+    yield CounterMetricFamily("plait_kernel_compiles", "Kernels compiled", compiles)
+    yield GaugeMetricFamily("plait_disk_cache_bytes", "Size of the cache folder", disk_bytes)

@@ -1,22 +1,31 @@
-"""Every route but infer."""
+"""What the server and its models tell about themselves."""
 
-import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi import APIRouter, HTTPException, Request, Response
 
 import plait
-from plait_server.figures import Figures
+from plait_server.protocol.model_config import ConfigReply, model_config
 from plait_server.protocol.model_stats import StatsReply, model_stats
-from plait_server.protocol.schemas import Error, IndexEntry, ModelMetadata, ServerMetadata
-from plait_server.repository import Repository, ServedModel
+from plait_server.protocol.schemas import Error, ModelMetadata, ServerMetadata
+from plait_server.repository import ServedModel
 from plait_server.sample import sample_request
+from plait_server.statistics import ModelStatistics
+from plait_server.web.context import Context, Model, Server
+from plait_server.web.health import require_working_device
 
 MODEL_PATHS = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
+
+_EXTENSIONS = (
+    "binary_tensor_data",
+    "classification",
+    "model_configuration",
+    "schedule_policy",
+    "statistics",
+)
 
 
 @dataclass(frozen=True)
@@ -28,83 +37,48 @@ class Runtime:
     disk_cache_bytes: int
 
 
-async def _repository(request: Request) -> Repository:
-    repository: Repository = request.app.state.repository
-    return repository
-
-
-async def _figures(request: Request) -> Figures:
-    figures: Figures = request.app.state.figures
-    return figures
-
-
-Models = Annotated[Repository, Depends(_repository)]
-AllWorkers = Annotated[Figures, Depends(_figures)]
-
-
-async def _model(request: Request, models: Models) -> ServedModel:
-    return models.find(request.path_params["name"], request.path_params.get("version"))
-
-
-Model = Annotated[ServedModel, Depends(_model)]
-
 server_routes = APIRouter(tags=["server"])
-model_routes = APIRouter(tags=["models"], responses={404: {"model": Error}})
-
-
-@server_routes.get("/", include_in_schema=False)
-async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
-
-
-@server_routes.get("/v2/health/live")
-async def live() -> dict[str, bool]:
-    return {"live": True}
-
-
-@server_routes.get("/v2/health/ready")
-async def ready() -> dict[str, bool]:
-    """The server answers only once every model is loaded and built."""
-    return {"ready": True}
+model_routes = APIRouter(tags=["models"], responses={404: {"model": Error}, 503: {"model": Error}})
 
 
 @server_routes.get("/v2")
-async def server_metadata() -> ServerMetadata:
+async def server_metadata(server: Server) -> ServerMetadata:
+    control = ["model_repository"] if server.settings.allow_control else []
     return ServerMetadata(
-        name="plait",
-        version=metadata.version("plait"),
-        extensions=["binary_tensor_data", "statistics"],
+        name="plait", version=metadata.version("plait"), extensions=[*_EXTENSIONS, *control]
     )
 
 
-@server_routes.post("/v2/repository/index")
-async def repository_index(models: Models) -> list[IndexEntry]:
-    return [IndexEntry(name=model.name, version=model.version, state="READY") for model in models]
-
-
-@server_routes.get("/metrics", response_class=Response)
-async def metrics(figures: AllWorkers) -> Response:
-    """Requests, times and caches, in Prometheus's text format."""
+@server_routes.get(
+    "/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}}
+)
+async def metrics(server: Server) -> Response:
+    """Requests, times, caches and devices, in Prometheus's text format."""
     from plait_server.web.metrics import scrape  # keeps prometheus_client out of start-up
 
-    return await scrape(await figures.counters())
+    return await scrape(server)
 
 
 @server_routes.get("/v2/models/stats")
-async def all_statistics(models: Models, figures: AllWorkers) -> StatsReply:
-    """Every model's statistics."""
-    return await _statistics(models, figures)
+async def all_statistics(server: Server) -> StatsReply:
+    """The statistics of every served version of every model."""
+    repository = server.repository
+    return await _statistics(server, [v for m in repository for v in repository.versions(m.name)])
 
 
 @model_routes.get("/stats")
-async def statistics(model: Model, figures: AllWorkers) -> StatsReply:
-    """Requests, executions and their times since the start, in Triton's form."""
-    return await _statistics([model], figures)
+async def statistics(request: Request, model: Model, server: Server) -> StatsReply:
+    """Requests, executions and their times, in Triton's form. Without a version: each one's."""
+    is_one = "version" in request.path_params
+    return await _statistics(server, [model] if is_one else server.repository.versions(model.name))
 
 
-async def _statistics(models: Iterable[ServedModel], figures: Figures) -> StatsReply:
-    counted = (await figures.counters()).models
-    return StatsReply(model_stats=[model_stats(m.name, m.version, counted[m.name]) for m in models])
+async def _statistics(server: Context, models: Iterable[ServedModel]) -> StatsReply:
+    counted = (await server.figures.counters()).models
+    keys = [(model.name, model.version) for model in models]
+    return StatsReply(
+        model_stats=[model_stats(*key, counted.get(key, ModelStatistics())) for key in keys]
+    )
 
 
 @model_routes.get("", response_model_exclude_none=True)
@@ -112,16 +86,24 @@ async def model_metadata(model: Model) -> ModelMetadata:
     return model.metadata
 
 
+@model_routes.get("/config")
+async def config(model: Model) -> ConfigReply:
+    """The settings in force, in the form of Triton's `config.pbtxt`."""
+    return model_config(model)
+
+
 @model_routes.get("/ready")
 async def model_ready(model: Model) -> dict[str, str | bool]:
+    require_working_device()
     return {"name": model.name, "ready": True}
 
 
 @model_routes.get("/runtime")
-async def runtime(model: Model, figures: AllWorkers) -> Runtime:
+async def runtime(model: Model, server: Server) -> Runtime:
     """Builds with their steps, plans, arena sizes, run times and cache figures."""
-    report, counters = await figures.report(model.name), await figures.counters()
-    return Runtime(report, counters.caches, await asyncio.to_thread(plait.disk_cache_bytes))
+    figures = server.figures
+    report, counters = await figures.report(model.name, model.version), await figures.counters()
+    return Runtime(report, counters.caches, await figures.disk_cache_bytes())
 
 
 @model_routes.get("/sample")

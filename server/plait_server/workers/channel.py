@@ -15,12 +15,19 @@ from typing import Any, Self
 import plait
 
 Handlers = dict[str, Callable[..., Awaitable[Any]]]
+Call = Callable[..., Awaitable[Any]]
+"""Calls a handler, given by name and followed by its arguments, wherever it is."""
 
 _LENGTH = struct.Struct("<Q")
 
 
 class WorkerError(plait.PlaitError):
     """Another process of this server has ended."""
+
+
+def local_call(handlers: Handlers) -> Call:
+    """Stands in for a channel when both ends are in this process."""
+    return lambda name, *arguments: handlers[name](*arguments)
 
 
 class Channel:

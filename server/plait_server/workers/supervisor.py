@@ -1,4 +1,4 @@
-"""The process that owns the port: it starts the workers, and deals connections to them in turn.
+"""The process that owns the port: it keeps the workers going, and deals connections to them.
 
 With SO_REUSEPORT the kernel would deal them by a hash, which is uneven for the few connections of
 a proxy, and a second server could join the port unnoticed.
@@ -6,25 +6,30 @@ a proxy, and a second server could join the port unnoticed.
 
 import asyncio
 import contextlib
-import logging
 import signal
 import socket
 import sys
+import time
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import uvloop
 
-from plait import usable_cores
+import plait
+from plait_server.figures import Counters
+from plait_server.lifecycle.coordinator import Coordinator
+from plait_server.lifecycle.startup import start_and_watch
+from plait_server.logs import fields, logger
 from plait_server.settings import ServeSettings
-from plait_server.sources import Source
-from plait_server.workers.channel import Channel, WorkerError
+from plait_server.sources import Catalog
+from plait_server.workers.channel import Channel
 
 _RETRY_SECONDS = 0.05
-
-logger = logging.getLogger("plait.server")
+# A worker that ends sooner than this is replaced after a pause, which doubles up to the same time.
+_STEADY_SECONDS = 30.0
+_FIRST_PAUSE_SECONDS = 0.25
+# Beyond the time for draining. A worker that is still there then is stuck.
+_EXIT_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -34,17 +39,19 @@ class _Worker:
     intake: socket.socket
 
 
-def supervise(listener: socket.socket, sources: Sequence[Source], settings: ServeSettings) -> None:
+def supervise(listener: socket.socket, catalog: Catalog, settings: ServeSettings) -> None:
     """Serves until a signal comes, and then ends as a single process would on that signal."""
-    signal.raise_signal(uvloop.run(_Supervisor(listener, sources, settings).run()))
+    signal.raise_signal(uvloop.run(_Supervisor(listener, catalog, settings).run()))
 
 
 class _Supervisor:
-    def __init__(
-        self, listener: socket.socket, sources: Sequence[Source], settings: ServeSettings
-    ) -> None:
-        self._listener, self._sources, self._settings = listener, sources, settings
-        self._workers: deque[_Worker] = deque()
+    def __init__(self, listener: socket.socket, catalog: Catalog, settings: ServeSettings) -> None:
+        self._listener, self._settings = listener, settings
+        self._coordinator = Coordinator(catalog, settings)
+        self._processes: dict[int, asyncio.subprocess.Process] = {}
+        self._serving: deque[_Worker] = deque()
+        self._counted: dict[int, Counters] = {}
+        self._departed = Counters()
         self._signal: int | None = None
 
     async def run(self) -> int:
@@ -58,7 +65,9 @@ class _Supervisor:
         finally:
             self._listener.close()
             self._signal_workers(signal.SIGTERM)
-            await asyncio.gather(*(worker.process.wait() for worker in self._workers))
+            patience = self._settings.drain_seconds + _EXIT_SECONDS
+            loop.call_later(patience, self._signal_workers, signal.SIGKILL)
+            await asyncio.gather(*(process.wait() for process in self._processes.values()))
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.remove_signal_handler(number)
         assert self._signal is not None
@@ -71,33 +80,57 @@ class _Supervisor:
         serving.cancel()
 
     def _signal_workers(self, number: int) -> None:
-        for worker in self._workers:
+        for process in self._processes.values():
             with contextlib.suppress(ProcessLookupError):
-                worker.process.send_signal(number)
+                process.send_signal(number)
 
     async def _serve(self) -> None:
-        for _ in range(self._settings.workers):
-            self._workers.append(await self._spawn())
-        # The first fills the disk cache. The others then compile nothing, and map the same weights.
-        welcome = await self._start(0)
-        await asyncio.gather(*map(self._start, range(1, len(self._workers))))
-        print(welcome, flush=True)
-
-        self._listener.setblocking(False)
-        dealing = asyncio.create_task(self._deal())
+        workers = [await self._spawn(index) for index in range(self._settings.workers)]
+        for index, worker in enumerate(workers):
+            await self._enlist(index, worker)
+        address = self._listener.getsockname()[:2]
+        duties = [
+            asyncio.create_task(duty)
+            for duty in (
+                self._deal(),
+                start_and_watch(self._coordinator, self._settings, address),
+                *(self._keep_going(index, worker) for index, worker in enumerate(workers)),
+            )
+        ]
         try:
-            ends = [worker.process.wait() for worker in self._workers]
-            status = await next(asyncio.as_completed(ends))
+            await asyncio.gather(*duties)
         finally:
-            dealing.cancel()
-        raise WorkerError(f"a worker ended with status {status}, so the server stops")
+            for duty in duties:
+                duty.cancel()
 
-    async def _spawn(self) -> _Worker:
+    async def _keep_going(self, index: int, worker: _Worker) -> None:
+        pause = 0.0
+        while True:
+            began = time.monotonic()
+            status = await worker.process.wait()
+            self._dismiss(worker)
+            logger.error(
+                "a worker ended with status %s; starting another",
+                status,
+                extra=fields(worker=worker.process.pid),
+            )
+            pause = pause if time.monotonic() - began < _STEADY_SECONDS else 0.0
+            await asyncio.sleep(pause)
+            pause = min(max(2 * pause, _FIRST_PAUSE_SECONDS), _STEADY_SECONDS)
+            worker = await self._spawn(index)
+            try:
+                await self._enlist(index, worker)
+            except plait.PlaitError as error:
+                logger.error("a new worker cannot serve: %s", error)
+                with contextlib.suppress(ProcessLookupError):
+                    worker.process.kill()
+
+    async def _spawn(self, index: int) -> _Worker:
         calls, their_calls = socket.socketpair()
         intake, their_intake = socket.socketpair()
         with their_calls, their_intake:
             descriptors = their_calls.fileno(), their_intake.fileno()
-            process = await asyncio.create_subprocess_exec(
+            process = self._processes[index] = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", "plait_server.workers.worker"),
                 *map(str, descriptors),
                 pass_fds=descriptors,
@@ -105,26 +138,36 @@ class _Supervisor:
                 start_new_session=True,  # so that Ctrl+C reaches only this process
             )
         intake.setblocking(False)
-        return _Worker(process, await Channel.open(calls, {"ask_all": self._ask_all}), intake)
+        handlers = self._coordinator.handlers | {"counters": self._counters}
+        return _Worker(process, await Channel.open(calls, handlers), intake)
 
-    async def _start(self, index: int) -> str:
+    async def _enlist(self, index: int, worker: _Worker) -> None:
+        """It is dealt connections only once it serves what the others do."""
         settings = self._settings
-        threads, spare = divmod(settings.threads or usable_cores(), settings.workers)
-        own = {
-            "threads": max(1, threads + (index < spare)),
-            "refresh": settings.refresh and not index,
-        }
-        address = self._listener.getsockname()[:2]
-        welcome: str = await self._workers[index].channel.call(
-            "start", self._sources, settings.model_copy(update=own), address
-        )
-        return welcome
+        threads, spare = divmod(settings.threads or plait.usable_cores(), settings.workers)
+        own = settings.model_copy(update={"threads": max(1, threads + (index < spare))})
+        await worker.channel.call("configure", own)
+        await self._coordinator.admit(worker.channel.call)
+        self._serving.append(worker)
 
-    async def _ask_all(self, name: str, *arguments: object) -> list[Any]:
-        return await asyncio.gather(*(w.channel.call(name, *arguments) for w in self._workers))
+    def _dismiss(self, worker: _Worker) -> None:
+        if worker in self._serving:
+            self._serving.remove(worker)
+            self._coordinator.members.remove(worker.channel.call)
+        worker.intake.close()
+        last = self._counted.pop(worker.process.pid, Counters()).without_gauges()
+        self._departed = Counters.total([self._departed, last, Counters(ended_workers=1)])
+
+    async def _counters(self) -> list[Counters]:
+        """With the last reading of workers that have ended, so that no counter falls."""
+        for share in await self._coordinator.ask_all("counters"):
+            if (pid := share.process_ids[0]) in (each.process.pid for each in self._serving):
+                self._counted[pid] = share
+        return [self._departed, *self._counted.values()]
 
     async def _deal(self) -> None:
         loop = asyncio.get_running_loop()
+        self._listener.setblocking(False)
         while True:
             try:
                 connection, _ = await loop.sock_accept(self._listener)
@@ -138,9 +181,9 @@ class _Supervisor:
 
     def _hand_over(self, connection: socket.socket) -> bool:
         """To the next worker that has room for it."""
-        for _ in range(len(self._workers)):
-            self._workers.rotate()
+        for _ in range(len(self._serving)):
+            self._serving.rotate()
             with contextlib.suppress(OSError):
-                socket.send_fds(self._workers[0].intake, [b"\0"], [connection.fileno()])
+                socket.send_fds(self._serving[0].intake, [b"\0"], [connection.fileno()])
                 return True
         return False

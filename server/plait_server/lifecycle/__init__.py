@@ -1,0 +1,1 @@
+"""Loading, reloading and unloading: one coordinator decides, and each serving process obeys."""
