@@ -30,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ValidationError as error:
         fault = error.errors()[0]
         flag, variable = _spellings(str(fault["loc"][0]))
-        return _fail(f"{flag} ({variable}) is {fault['input']!r}: {fault['msg']}", status=2)
+        cause = fault["msg"].removeprefix("Value error, ")
+        return _fail(f"{flag} ({variable}) is {fault['input']!r}: {cause}", status=2)
 
     import plait  # after the arguments, so that --help is instant
     from plait_server.engine import configure_engine

@@ -10,7 +10,3 @@ def configure_engine(settings: Settings) -> None:
         plait.set_cache_dir(settings.cache_dir)
     if settings.max_request_memory:
         plait.set_memory_limit(int(settings.max_request_memory))
-
-
-if not hasattr(plait, "device_failure"):  # TEMPORARY
-    plait.device_failure, plait.device_stats = lambda: None, dict  # TEMPORARY

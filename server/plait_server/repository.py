@@ -79,7 +79,7 @@ class Repository:
     def index(self) -> list[IndexEntry]:
         return [
             IndexEntry(name=name, version=version, state=status.state, reason=status.reason)
-            for name, status in self.statuses.items()
+            for name, status in sorted(self.statuses.items())
             for version in self._versions.get(name) or [None]
         ]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import plait
 from plait_server.config import signature
+from plait_server.config.reshape import with_reshapes
 from plait_server.config.schema import ModelConfig
 from plait_server.protocol.messages import Request
 from plait_server.protocol.schemas import ModelMetadata
@@ -28,7 +29,8 @@ class ServedModel:
         serving = (
             settings if isinstance(settings, ServeSettings) else ServeSettings.model_construct()
         )
-        self.name, self.version, self.program, self.config = name, version, program, config
+        self.name, self.version, self.config, self.program_as_read = name, version, config, program
+        self.program = program = with_reshapes(program, config)
         self.sample: dict[str, Any] | None = None
         self.statistics = ModelStatistics()
 

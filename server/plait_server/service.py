@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 from starlette.types import ASGIApp, Lifespan
 
+import plait
 from plait_server.engine import configure_engine
 from plait_server.figures import Figures
 from plait_server.lifecycle.coordinator import Coordinator
@@ -33,6 +34,8 @@ class Service:
         lifespan: Lifespan[FastAPI] | None = None,
     ) -> None:
         configure_engine(settings)
+        if settings.place:
+            plait.resolve_place(settings.place)  # one error now, and not one for each model
         self._settings, self._repository = settings, Repository()
         member = Member(self._repository, settings, collect)
         figures = Figures(self._repository, coordinator, is_worker=settings.workers > 1)

@@ -1,9 +1,10 @@
 """The options of each command. Each is a flag, and a variable that starts with `PLAIT_`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -11,7 +12,14 @@ def _split(names: object) -> object:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
-Place = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")]
+def _spelled_right(place: str) -> str:
+    """Whether the device exists is for the process that will use it to find out."""
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", place):
+        raise ValueError("a place is cpu, cuda, cuda:N or auto")
+    return place
+
+
+Place = Annotated[str, AfterValidator(_spelled_right)]
 Precision = Literal["float32", "tf32", "bfloat16"]
 
 

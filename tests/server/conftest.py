@@ -19,3 +19,9 @@ def server(tmp_path_factory):
 def triton(server):
     with tritonclient.http.InferenceServerClient(server.address) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def warm(shared_cache):
+    """Variables for a server that need not build what an earlier test has."""
+    return {"PLAIT_CACHE_DIR": shared_cache}

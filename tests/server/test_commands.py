@@ -97,6 +97,19 @@ def test_a_server_compiles_nothing_after_build_and_stops_cleanly(tmp_path):
         assert "Traceback" not in server.log.read_text()
 
 
+def test_build_reports_the_error_of_a_coarser_precision(warm):
+    built = command("build", DIGITS, "--place", "cpu", "--precision", "bfloat16", env=warm)
+    error = re.search(r"probabilities: relative L2 error of bfloat16 .*: (\S+)", built.stdout)
+    assert error, built.stderr
+    program, feeds = plait.load(DIGITS), {"pixels": PIXELS}
+    exact, coarse = (
+        plait.Interpreter(program, place="cpu", precision=precision).run(feeds)["probabilities"]
+        for precision in ("float32", "bfloat16")
+    )
+    expected = np.linalg.norm(coarse - exact) / np.linalg.norm(exact)
+    assert float(error[1]) == pytest.approx(expected, rel=0.06)
+
+
 def test_a_busy_port():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -108,4 +121,5 @@ def test_bad_sources_and_settings(tmp_path):
     (tmp_path / "cut.onnx").write_bytes((DIGITS / "model.onnx").read_bytes()[:999])
     assert "cut.onnx" in failure_of(command("serve", tmp_path / "cut.onnx"))
     assert "absent.onnx: no such file" in failure_of(command("serve", "absent.onnx"))
+    assert "cuda" in failure_of(command("serve", "--watch", "--place", "cuda:99")).lower()
     assert "PLAIT_PORT" in failure_of(command("serve", env={"PLAIT_PORT": "eighty"}))

@@ -60,8 +60,6 @@ def _refuse_other_meanings(config: Section) -> None:
         for flag in ("is_shape_tensor", "allow_ragged_batch"):
             if tensor.get(flag):
                 raise ValueError(f"{flag} is not supported (tensor {tensor['name']!r})")
-        if "reshape" in tensor and tensor["reshape"].get("shape") != tensor.get("dims"):
-            raise ValueError(f"reshape is not supported (tensor {tensor['name']!r})")
 
 
 def _queue_policy(config: Section) -> Section:
@@ -101,9 +99,11 @@ def _tensors(tensors: list[Section], batch: list[int]) -> Section:
     for tensor in tensors:
         if tensor["name"] in found:
             raise ValueError(f"tensor {tensor['name']!r} is listed twice")
+        reshape = tensor.get("reshape")
         found[tensor["name"]] = {
             "datatype": _DATATYPES.get(tensor.get("data_type", "")),
             "shape": [*batch, *tensor["dims"]] if "dims" in tensor else None,
+            "reshape": None if reshape is None else [*batch, *reshape.get("shape", [])],
             "format": tensor.get("format", "FORMAT_NONE"),
         }
     return found

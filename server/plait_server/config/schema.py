@@ -31,6 +31,7 @@ def _not_boolean(value: object) -> object:
 
 
 FileName = Annotated[str, Field(min_length=1), AfterValidator(_inside_folder)]
+Shape = list[Annotated[int, Field(ge=-1)]]
 Count = Annotated[PositiveInt, BeforeValidator(_not_boolean)]
 
 
@@ -78,10 +79,14 @@ class WarmUp(_Section):
 
 
 class Tensor(_Section):
-    """What is expected of an input or output. A shape may fix dims that the model leaves open."""
+    """What is expected of an input or output. A shape may fix dims that the model leaves open.
+
+    With `reshape`, that is the model's shape, and `shape` the one that clients see.
+    """
 
     datatype: str | None = None
-    shape: list[Annotated[int, Field(ge=-1)]] | None = None
+    shape: Shape | None = None
+    reshape: Shape | None = None
     format: Literal["FORMAT_NONE", "FORMAT_NHWC", "FORMAT_NCHW"] = "FORMAT_NONE"
 
 

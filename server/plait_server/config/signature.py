@@ -1,5 +1,6 @@
 """A program's inputs and outputs as its configuration presents them, checked against it."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -24,6 +25,11 @@ def configured_signature(program: Program, config: ModelConfig) -> tuple[Specs, 
 
 def labels_by_output(outputs: Specs, config: ModelConfig) -> dict[str, tuple[str, ...]]:
     own = {spec.name: spec.labels for spec in outputs if spec.labels}
+    for spec in outputs:
+        # A heading, or a line for a background class, would shift every label without a sign.
+        count, classes = len(config.labels.get(spec.name, ())), _class_count(spec)
+        if classes is not None and count > classes:
+            raise ModelError(f"output {spec.name!r} has {count} labels, but only {classes} classes")
     return own | {name: tuple(labels) for name, labels in config.labels.items()}
 
 
@@ -41,6 +47,14 @@ def max_batch_size(inputs: Specs, outputs: Specs, config: ModelConfig) -> int:
     return config.max_batch_size
 
 
+def _class_count(spec: TensorSpec) -> int | None:
+    if spec.shape is None:
+        return None
+    dims = spec.shape[1:] if len(spec.shape) > 1 and _may_be_batched(spec) else spec.shape
+    sizes = [dim for dim in dims if isinstance(dim, int)]
+    return math.prod(sizes) if len(sizes) == len(dims) else None
+
+
 def _may_be_batched(spec: TensorSpec) -> bool:
     if spec.shape is None:
         return True
@@ -50,12 +64,11 @@ def _may_be_batched(spec: TensorSpec) -> bool:
 def _narrowed(role: str, specs: Specs, expected: Mapping[str, Tensor]) -> Specs:
     _require_known(role, expected, specs)
     return tuple(
-        _narrow(role, spec, expected[spec.name]) if spec.name in expected else spec
-        for spec in specs
+        narrow(role, spec, expected[spec.name]) if spec.name in expected else spec for spec in specs
     )
 
 
-def _narrow(role: str, spec: TensorSpec, expected: Tensor) -> TensorSpec:
+def narrow(role: str, spec: TensorSpec, expected: Tensor) -> TensorSpec:
     def conflict(what: object) -> ModelError:
         return ModelError(f"{role} {spec.name!r} is configured as {what}, but it is {spec}")
 

@@ -50,7 +50,7 @@ class Member:
         return await self._stage_each(layout, load)
 
     async def _export(self, name: str) -> bytes:
-        programs = {model.version: model.program for model in self._repository.versions(name)}
+        programs = {each.version: each.program_as_read for each in self._repository.versions(name)}
         return await in_background(lambda: pickle.dumps(programs))
 
     async def _stage_copy(self, layout: Layout, exported: bytes) -> Digests:

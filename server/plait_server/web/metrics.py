@@ -47,7 +47,7 @@ _DEVICE_FIGURES = (
     (GaugeMetricFamily, "total_memory_bytes", "Memory that the device has"),
     (CounterMetricFamily, "captures", "Graphs captured"),
     (CounterMetricFamily, "replays", "Graphs replayed"),
-    (CounterMetricFamily, "fallbacks", "Steps that ran on the host instead"),
+    (CounterMetricFamily, "fallbacks", "Runs launched without a graph, after a capture failed"),
     (CounterMetricFamily, "busy_seconds", "Time that runs took on the device"),
 )
 

@@ -1,6 +1,7 @@
 """How a serving process hosts its app on uvicorn."""
 
 import asyncio
+import ctypes
 import gc
 import socket
 import sys
@@ -27,6 +28,9 @@ def collect_and_freeze() -> None:
     gc.unfreeze()
     gc.collect()
     gc.freeze()
+    # Reading a model takes large buffers, which glibc would otherwise keep.
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Host(uvicorn.Server):
