@@ -1,7 +1,5 @@
 """Feeds from .npy, .npz and JSON files. Pickles are never opened."""
 
-import zipfile
-import zlib
 from collections.abc import Sequence
 from os.path import expanduser
 from pathlib import Path
@@ -51,11 +49,16 @@ def _load_arrays(path: Path) -> Array | dict[str, Array]:
     with path.open("rb") as file:
         try:
             loaded = np.load(file, allow_pickle=False)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+            if isinstance(loaded, np.ndarray):
+                return loaded
+            arrays = dict(loaded)
+        except Exception:  # NumPy and zipfile raise many kinds for a damaged file
             raise InputError(
                 "not a whole NumPy file of numbers or text (pickled objects are never read)"
             ) from None
+    if len(arrays) < len(loaded.files):
+        raise InputError(f"input {max(arrays, key=loaded.files.count)!r} is given twice")
+    return arrays
 
 
 def _only_candidate(path: Path, program: Program) -> str:
