@@ -11,6 +11,8 @@ from plait.runtime.entry import Entry
 from plait.runtime.executable import executable_for
 from tests.helpers import assert_close, assert_same_bits, portable
 from tests.kernels.cases import CASES
+from tests.kernels.other_cases import CASES as OTHER_CASES
+from tests.kernels.other_cases import kernels_of as other_kernels_of
 from tests.kernels.targets import AARCH64, RUNNABLE, interpreter_for, run_fenced
 
 ELF_AARCH64 = 183
@@ -61,4 +63,5 @@ def test_the_driver_compiles_for_aarch64(generator):
 
 def test_every_kind_of_kernel_has_a_case():
     covered = {type(kernel) for case in CASES.values() for kernel in kernels_of(case, AARCH64)}
+    covered |= {type(k) for case in OTHER_CASES.values() for k in other_kernels_of(case, AARCH64)}
     assert covered == set(Kernel.__subclasses__())

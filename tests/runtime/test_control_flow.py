@@ -2,16 +2,27 @@ import numpy as np
 import pytest
 
 import plait
-from tests.helpers import assert_close, ints, normal, portable, program
+from tests.helpers import assert_close, ints, model_bytes, normal, portable, program
 from tests.runtime.models import BRANCHES, ENDLESS, RECURRENCE
 from tests.zoo.oracle import reference_outputs, reference_session
 
 
 @pytest.mark.parametrize("flag", [True, False])
-def test_branches_capture_outer_values_and_run_natively(flag):
-    feeds = {"x": normal(3, 8), "flag": np.array(flag)}
-    interpreter = plait.Interpreter(plait.load(BRANCHES))
-    assert_close(interpreter.run(feeds), reference_outputs(reference_session(BRANCHES), feeds))
+def test_branches_on_data_capture_outer_values_and_run_natively(flag):
+    feeds = {"x": abs(normal(3, 8)) * (1 if flag else -1)}
+    model = model_bytes(
+        """(float[n, 8] x) => (float[n, 8] y) {
+            r = Relu(x)  total = ReduceSum <keepdims = 0> (r)  flag = Cast <to = 9> (total)
+            chosen = If(flag) <
+                then_branch = a () => (float[?, 8] product) { product = MatMul(r, w) },
+                else_branch = b () => (float[?, 8] sum) { sum = Add(r, x) }
+            >
+            y = Tanh(chosen)
+        }""",
+        w=normal(8, 8),
+    )
+    interpreter = plait.Interpreter(plait.load(model))
+    assert_close(interpreter.run(feeds), reference_outputs(reference_session(model), feeds))
     inside = [(s.op, s.kind) for s in interpreter.profile(feeds).steps if s.depth == 1]
     assert inside == [("Dense" if flag else "Elementwise", "native")]
     assert interpreter.describe().steps[-1].kind == "native"

@@ -114,6 +114,22 @@ def _leaky_relu(m: Math, x: Number, alpha: Number) -> Number:
     return m.where(x < 0, x * alpha, x)
 
 
+def _log1p(m: Math, x: Number) -> Number:
+    """The quotient makes up for what forming the sum rounded off."""
+    total = 1 + x
+    return m.where(total == 1, x, m.log(total) * (x / (total - 1)))
+
+
+def _softplus(m: Math, x: Number) -> Number:
+    return at_least(m, x, 0) + _log1p(m, m.exp(-m.apply("fabs", x)))
+
+
+def _elu(m: Math, x: Number, alpha: float) -> Number:
+    # exp(x) - 1 would cancel near 0, and this form of it does not.
+    slope = _tanh(m, x * 0.5)
+    return m.where(x < 0, slope * (2 * alpha) / (1 - slope), x)
+
+
 _ON_ANY: dict[str, Callable[..., Number]] = {
     "Cast": lambda m, x, to, **_: m.cast(x, to),
     "Where": lambda m, condition, a, b: m.where(condition, a, b),
@@ -148,6 +164,8 @@ _ON_FLOATS: dict[str, Callable[..., Number]] = {
     "Ceil": lambda m, x: m.apply("ceil", x),
     "Round": lambda m, x: m.apply("rint", x),
     "IsNaN": lambda m, x: x != x,
+    "Softsign": lambda m, x: x / (1 + m.apply("fabs", x)),
+    "ThresholdedRelu": lambda m, x, alpha: m.where(x > alpha, x, 0),
     "LeakyRelu": _leaky_relu,
     "HardSigmoid": lambda m, x, alpha, beta: _clip(m, m.fma(x, alpha, beta), 0, 1),
     "HardSwish": lambda m, x: x * _clip(m, m.fma(x, 1 / 6, 0.5), 0, 1),
@@ -160,6 +178,10 @@ _ON_FLOAT32: dict[str, Callable[..., Number]] = {
     "Sigmoid": _sigmoid,
     "Swish": lambda m, x, alpha: x * _sigmoid(m, x * alpha),
     "Gelu": _gelu,
+    "Softplus": _softplus,
+    "Mish": lambda m, x: x * _tanh(m, _softplus(m, x)),
+    "Elu": _elu,
+    "Selu": lambda m, x, alpha, gamma: _elu(m, x, alpha) * gamma,
 }
 FORMULAS = _ON_ANY | _ON_NUMBERS | _ON_FLOATS | _ON_FLOAT32
 

@@ -1,18 +1,16 @@
 """Lowers the ops that only pick or rearrange elements. Most become views and cost nothing."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from plait.graph.dims import Dim, bounds
+from plait.graph import dims
+from plait.graph.dims import Dim
 from plait.graph.ir import Node, Value
-from plait.kernels import specs
-from plait.kernels.lowering import MOVE_COST, Lowering, loop_nest, lowers
+from plait.kernels.lowering import Lowering, lowers
 from plait.kernels.views import View
 from plait.ops.fused import Formula
 from plait.ops.layout import permutation, slice_windows
-from plait.ops.rearranging import pad_widths
 from plait.ops.shapes import constant_ints
 
 
@@ -60,67 +58,30 @@ def split(lowering: Lowering, x: Value, *_: object, axis: int, num_outputs: int)
 def concat(lowering: Lowering, *parts: Value, axis: int) -> None:
     result = lowering.roomy_result(lowering.order_like(parts))
     for part, target in zip(parts, _parts(result, axis, parts), strict=True):
-        lowering.map(target, [replace(lowering.view(part), shape=target.shape)], Formula())
+        if (source := replace(lowering.view(part), shape=target.shape)) != target:
+            lowering.map(target, [source], Formula())
 
 
-def _pads_with_a_constant(node: Node) -> bool:
-    pads, axes = node.inputs[1], (*node.inputs, None, None)[3]
-    if not pads or (axes and axes.constant is None) or node.attributes["mode"] != "constant":
-        return False
-    known = pads.constant is not None or pads.symbolic is not None
-    return known and all(bounds(pad)[0] >= 0 for pad in pads.elements)
+def _has_known_repeats(node: Node) -> bool:
+    return node.operands[1].constant is not None or node.operands[1].symbolic is not None
 
 
-@lowers("Pad", when=_pads_with_a_constant)
-def pad(
-    lowering: Lowering,
-    x: Value,
-    pads: Value,
-    filler: Value | None = None,
-    axes: Value | None = None,
-    **_: object,
-) -> None:
-    margins = tuple(pad_widths(pads.elements, constant_ints(axes) if axes else None, x.rank))
-    result = lowering.result(lowering.order_like([x]))
-    inner = replace(result.padded([(-before, -after) for before, after in margins]), shape=x.shape)
-    lowering.map(inner, [lowering.view(x)], Formula())
-    scalar = lowering.view(filler or Value.of(np.zeros((), x.dtype)))
-    lowering.fill_margins(inner, margins, replace(scalar, shape=(), strides=()))
+@lowers("Tile", when=_has_known_repeats)
+def tile(lowering: Lowering, x: Value, repeats: Value) -> None:
+    source, result = lowering.view(x), lowering.result(lowering.order_like([x]))
+    counts = [dims.maximum(count, 0) for count in repeats.elements]
+    shape = interleaved(counts, x.shape)
+    leaps = [stride * extent for stride, extent in zip(result.strides, x.shape, strict=True)]
+    target = replace(result, shape=shape, strides=interleaved(leaps, result.strides))
+    repeated = replace(source, shape=shape, strides=interleaved([0] * x.rank, source.strides))
+    lowering.map(target, [repeated], Formula())
+
+
+def interleaved(outer: Sequence[Dim], inner: Sequence[Dim]) -> tuple[Dim, ...]:
+    return tuple(itertools.chain(*zip(outer, inner, strict=True)))
 
 
 @lowers("Elementwise")
 def elementwise(lowering: Lowering, *inputs: Value, formula: Formula) -> None:
     result = lowering.roomy_result(lowering.order_like(inputs))
     lowering.map(result, [lowering.view(value) for value in inputs], formula)
-
-
-def _has_integer_indices(node: Node) -> bool:
-    return node.operands[1].dtype.kind == "i"
-
-
-@lowers("Gather", when=_has_integer_indices)
-def gather(lowering: Lowering, x: Value, indices: Value, *, axis: int) -> None:
-    axis %= x.rank
-    data, extent = lowering.view(x), x.shape[axis]
-    if indices.constant is not None and indices.size == 1 and isinstance(extent, int):
-        index = indices.constant.item()
-        if -extent <= index < extent:
-            picked = data.sliced(axis, index % extent, 1)
-            lowering.alias(lowering.reshaped(picked, lowering.output.shape))
-            return
-    before, after = data.strides[:axis], data.strides[axis + 1 :]
-    data_strides = (*before, *[0] * indices.rank, *after)
-    index_strides = (*[0] * len(before), *lowering.view(indices).strides, *[0] * len(after))
-    result = lowering.result()
-    views = [
-        result,
-        replace(data, shape=result.shape, strides=data_strides),
-        replace(lowering.view(indices), shape=result.shape, strides=index_strides),
-    ]
-    loops, (output, source, places) = loop_nest(views, len(result.shape))
-    if not loops or places.strides[-1] != 0:
-        # The index changes with every element, so each row is one element long.
-        padded = (replace(part, strides=(*part.strides, 1)) for part in (output, source, places))
-        loops, (output, source, places) = (*loops, 1), list(padded)
-    kernel = specs.Gather(loops[:-1], output, loops[-1], source, places, extent, data.strides[axis])
-    lowering.emit(kernel, result, 3 * MOVE_COST)

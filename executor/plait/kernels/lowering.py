@@ -20,9 +20,14 @@ from plait.ops.fused import Formula
 MOVE_COST = 6
 """Costs count multiply-adds. This is about what reading or writing one element takes."""
 
+_SHORTEST_PLACED_ROW = 8
+"""Shorter rows are faster to compute with no gaps between them, and then to copy."""
 
 Margins: TypeAlias = tuple[tuple[Dim, Dim], ...]
 """The padding before and after each axis."""
+
+Needs: TypeAlias = type[Kernel] | Callable[[Node], type[Kernel]]
+"""A kind of kernel, or a function that tells it for a node."""
 
 
 class Tiling(Protocol):
@@ -64,7 +69,11 @@ class Rule:
     accepts: Callable[[Node], bool]
     only_views: bool
     margins: Callable[[Node, Tiling], Margins] | None
-    needs: type[Kernel]
+    needs: Needs
+
+    def suits(self, node: Node, tiling: Tiling) -> bool:
+        kind = self.needs if isinstance(self.needs, type) else self.needs(node)
+        return kind in tiling.kernels and self.accepts(node)
 
 
 RULES: dict[str, Rule] = {}
@@ -75,7 +84,7 @@ def lowers(
     when: Callable[[Node], bool] = lambda node: True,
     only_views: bool = False,
     margins: Callable[[Node, Tiling], Margins] | None = None,
-    needs: type[Kernel] = specs.Map,
+    needs: Needs = specs.Map,
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Register `(lowering, *inputs, **attributes)` for nodes whose values all have native types."""
 
@@ -97,6 +106,7 @@ class Lowering:
         self._exports = exports
         self._views: dict[Value, View] = {}
         self._roomy: dict[Value, View] = {}
+        self._reserved: dict[Value, View] = {}
         self._unfilled: dict[Value, Margins] = {}
 
     def lower(self, node: Node) -> None:
@@ -155,24 +165,45 @@ class Lowering:
         return view
 
     def roomy_result(self, order: Sequence[int]) -> View:
-        """Like `result`, with the margins that readers will want, so that they need not copy."""
+        """Like `result`, placed so that readers need not copy it. It may have gaps."""
+        view = self._room_for(self.output, order)
+        self.alias(view)
+        return view
+
+    def _room_for(self, value: Value, order: Sequence[int]) -> View:
+        """With the margins that readers will want, or else within the Concat that it joins."""
+        if value in self._reserved:
+            return self._reserved[value]
         wanted = [
             margins
-            for reader in self._readers[self.output]
-            if reader and reader.inputs[0] is self.output
+            for reader in self._readers[value]
+            if reader and reader.inputs[0] is value
             if (rule := RULES.get(reader.op)) and rule.margins
             if (margins := rule.margins(reader, self.tiling))
         ]
-        if self.output in self._exports or not wanted:
-            return self.result(order)
-        widest = tuple(
-            (dims.maximum(*(before for before, _ in axis)), dims.maximum(*(a for _, a in axis)))
-            for axis in zip(*wanted, strict=True)
-        )
-        view = allocate(self.output.tensor, channels_last(self.output.rank), widest)
-        self._roomy[self.output], self._unfilled[self.output] = view, widest
-        self.alias(view)
+        if value in self._exports:
+            view = allocate(value.tensor, ())
+        elif wanted:
+            widest = tuple(
+                (dims.maximum(*(b for b, _ in axis)), dims.maximum(*(a for _, a in axis)))
+                for axis in zip(*wanted, strict=True)
+            )
+            view = allocate(value.tensor, channels_last(value.rank), widest)
+            self._roomy[value], self._unfilled[value] = view, widest
+        else:
+            view = self._within_concat(value, order) or allocate(value.tensor, order)
+        self._reserved[value] = view
         return view
+
+    def _within_concat(self, value: Value, order: Sequence[int]) -> View | None:
+        concat = next((r for r in self._readers[value] if r and r.op == "Concat"), None)
+        innermost = order[-1] if order else -1
+        if concat is None or estimate(value.shape[innermost]) < _SHORTEST_PLACED_ROW:
+            return None
+        axis, before = concat.attributes["axis"], concat.operands[: concat.operands.index(value)]
+        whole = self._room_for(concat.outputs[0], order)
+        part = whole.sliced(axis, sum(other.shape[axis] for other in before), value.shape[axis])
+        return replace(part, shape=value.shape) if part.is_contiguous_along(innermost) else None
 
     def image(self, value: Value, margins: Margins) -> View:
         """A view of `value` with its channels adjacent, and zeros in any margins around it."""

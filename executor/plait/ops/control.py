@@ -1,17 +1,20 @@
 """Control flow. A sub-block's captured values follow the op's own inputs, and its own too."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from types import ModuleType
 
 from plait.errors import InputError
 from plait.graph.ir import Graph, Node, Value
 from plait.graph.types import BOOL, INT64, Array, Data, TensorType
-from plait.ops.evaluate import Block
+from plait.ops.evaluate import Block, Repeatable, Repetition, Trips
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes
 
 Types = list[TensorType | None]
+
+_MOST_TRIPS_AT_ONCE = 1024
 
 
 def _either(shapes: Shapes, a: TensorType | None, b: TensorType | None) -> TensorType | None:
@@ -63,8 +66,18 @@ def _loop_type(
     return [*after, *[None] * (len(body.outputs) - 1 - carried)]
 
 
-def _stack(xp: ModuleType, items: Sequence[Array], empty: Array, axis: int = 0) -> Array:
-    return xp.stack(items, axis) if items else xp.moveaxis(xp.asarray(empty), 0, axis)
+def _some_trips(body: Block, repetition: Repetition) -> Trips:
+    if isinstance(body, Repeatable) and (trips := body.repeat(repetition)):
+        return trips
+    results, carried = body(repetition.inputs), len(repetition.carried)
+    return Trips(1, [*results[:carried], *(item[None] for item in results[carried:])])
+
+
+def _stacks(
+    xp: ModuleType, parts: Sequence[Sequence[Array]], empty: Sequence[Array]
+) -> list[Array]:
+    """Each stacked output, from what each run of trips gave."""
+    return [xp.concatenate(runs) for runs in zip(*parts, strict=True)] or [*map(xp.asarray, empty)]
 
 
 @op("Loop", _loop_type)
@@ -78,17 +91,17 @@ def loop(
     empty_stacks: Sequence[Array] = (),
 ) -> tuple[Data, ...]:
     """`empty_stacks` holds what each stacked output is after no trips."""
-    state, captured = inputs[:carried], inputs[carried:]
-    stacks: list[list[Array]] = [[] for _ in empty_stacks]
-    going = xp.array(True) if condition is None else condition
-    for trip in itertools.count() if trips is None else range(trips.item()):
-        if not going.item():
-            break
-        going, *results = body([xp.array(trip, INT64), going, *state, *captured])
-        state = tuple(results[:carried])
-        for stack, item in zip(stacks, results[carried:], strict=True):
-            stack.append(item)
-    return *state, *(_stack(xp, *pair) for pair in zip(stacks, empty_stacks, strict=True))
+    state = [xp.array(True) if condition is None else condition, *inputs[:carried]]
+    limit, done, parts = math.inf if trips is None else trips.item(), 0, []
+    while done < limit and state[0].item():
+        numbers = xp.arange(done, min(limit, done + _MOST_TRIPS_AT_ONCE), dtype=INT64)
+        first = [numbers[0, ...], *state, *inputs[carried:]]
+        made, results = _some_trips(
+            body, Repetition(first, range(1, 2 + carried), {0: numbers}, True)
+        )
+        state, done = results[: 1 + carried], done + made
+        parts += [results[1 + carried :]] if empty_stacks else []
+    return *state[1:], *_stacks(xp, parts, empty_stacks)
 
 
 @op("Scan", None)
@@ -120,17 +133,17 @@ def scan(
     lengths = sorted({len(x) for x in scanned})
     if len(lengths) > 1:
         raise ValueError(f"the scanned inputs must have one length, but have {lengths}")
-    steps = []
-    for index in range(lengths[0]):
-        results = body([*state, *(x[index, ...] for x in scanned), *captured])
-        state = tuple(results[:carried])
-        steps.append(results[carried:])
-    options = zip(
-        empty_stacks, padded(scan_output_axes), padded(scan_output_directions), strict=False
-    )
+    done, parts = 0, []
+    while done < lengths[0]:
+        streams = {carried + n: x[done:] for n, x in enumerate(scanned)}
+        first = [*state, *(x[done, ...] for x in scanned), *captured]
+        made, results = _some_trips(body, Repetition(first, range(carried), streams, False))
+        state, done = tuple(results[:carried]), done + made
+        parts.append(results[carried:])
+    stacks = _stacks(xp, parts, empty_stacks)
+    options = zip(stacks, padded(scan_output_axes), padded(scan_output_directions), strict=False)
     return *state, *(
-        _stack(xp, [step[output] for step in steps][:: -1 if backwards else 1], empty, axis)
-        for output, (empty, axis, backwards) in enumerate(options)
+        xp.moveaxis(stack[:: -1 if backwards else 1], 0, axis) for stack, axis, backwards in options
     )
 
 

@@ -1,18 +1,51 @@
 """Runs nodes and graphs on their portable definitions, with no build."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from plait.errors import InputError, MemoryLimitError, PlaitError, RunError
 from plait.graph.ir import Graph, Node, Value
-from plait.graph.types import Data
+from plait.graph.types import Array, Data
 from plait.ops.registry import OPS
 
 Block: TypeAlias = Callable[[Sequence[Data]], list[Data]]
 """How a control-flow op sees a sub-block: a function from its inputs to its outputs."""
+
+
+class Repetition(NamedTuple):
+    """How the trips of a loop follow from `inputs`, which are those of the first.
+
+    The first outputs become the next trip's inputs at `carried`, and the others are stacked.
+    `streams` has, by position, inputs with an item for each trip that may be made. If it is
+    `conditional`, the loop ends once its first output is false.
+    """
+
+    inputs: Sequence[Data]
+    carried: range
+    streams: Mapping[int, Array]
+    conditional: bool
+
+
+class Trips(NamedTuple):
+    """`results` are the last state, then each stacked output with an item for each trip."""
+
+    made: int
+    results: list[Data]
+
+
+class Repeatable(ABC):
+    """A block that may have a faster way to make many trips."""
+
+    @abstractmethod
+    def __call__(self, inputs: Sequence[Data]) -> list[Data]: ...
+
+    @abstractmethod
+    def repeat(self, repetition: Repetition) -> Trips | None:
+        """At least one trip, or None if they must be made one by one."""
 
 
 def compute_node(

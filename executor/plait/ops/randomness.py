@@ -16,6 +16,9 @@ _INT32: DType = np.dtype(np.int32)
 
 
 def _generator(xp: ModuleType, seed: float | None) -> Any:
+    if seed is None and xp is np:
+        # Seeding the usual generator takes longer than most draws.
+        return np.random.RandomState(np.random.SFC64())
     if isinstance(seed, float):
         seed = int(np.float32(seed).view(np.uint32))
     return xp.random.RandomState(None if seed is None else seed % 2**32)
@@ -41,6 +44,8 @@ def random_normal(
     scale: float = 1.0,
     seed: float | None = None,
 ) -> Array:
+    if seed is None and dtype == FLOAT32:
+        return xp.random.default_rng().standard_normal(shape, FLOAT32) * scale + mean
     return narrowed(xp, _generator(xp, seed).standard_normal(shape) * scale + mean, dtype)
 
 

@@ -13,6 +13,8 @@ from plait.ops.elementwise import require_scalar
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, constant_ints, normal_axes, require_one_dtype
 
+PAD_MODES = ("constant", "reflect", "edge", "wrap")
+
 _OVERCROPPED = "cannot pad an extent of {} by {} and {}"
 
 
@@ -27,6 +29,14 @@ def pad_widths(pads: Sequence[Dim], axes: Sequence[int] | None, rank: int) -> li
         raise ValueError(f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
     given = {axis: (pads[i], pads[len(axes) + i]) for i, axis in enumerate(axes)}
     return [given.get(axis, (0, 0)) for axis in range(rank)]
+
+
+def kept_by_pad(extent: Dim, before: Dim, after: Dim, padded: Dim) -> tuple[Dim, Dim, Dim]:
+    """Along one axis: the first element that is kept, how many are, and the margin before them."""
+    if dims.bounds(before)[0] >= 0 and dims.bounds(after)[0] >= 0:
+        return 0, extent, before
+    first, leading = dims.maximum(-before, 0), dims.minimum(dims.maximum(before, 0), padded)
+    return first, dims.maximum(dims.minimum(extent - first, padded - leading), 0), leading
 
 
 def _pad_type(
@@ -48,6 +58,10 @@ def _pad_type(
         padded = extent + before + after
         shapes.require(dims.at_most(0, padded), _OVERCROPPED, extent, before, after)
         shape.append(padded if shapes.hope(dims.at_most(0, padded)) else dims.maximum(padded, 0))
+        if mode != "constant":
+            kept = kept_by_pad(extent, before, after, shape[-1])[1]
+            has_source = dims.at_most(dims.minimum(shape[-1], 1), kept)
+            shapes.require(has_source, "cannot extend an empty axis of {}", x.shape)
     return TensorType(x.dtype, tuple(shape))
 
 
@@ -61,7 +75,7 @@ def pad(
     *,
     mode: str = "constant",
 ) -> Array:
-    if mode not in ("constant", "reflect", "edge", "wrap"):
+    if mode not in PAD_MODES:
         raise ValueError(f"'{mode}' is not a known mode")
     widths = pad_widths(pads.ravel().tolist(), None if axes is None else axes.tolist(), x.ndim)
     crops, margins = [], []
@@ -69,8 +83,7 @@ def pad(
         padded = int(extent + before + after)
         if padded < 0:
             raise ValueError(_OVERCROPPED.format(extent, before, after))
-        start, leading = max(-int(before), 0), min(max(int(before), 0), padded)
-        kept = max(min(extent - start, padded - leading), 0)
+        start, kept, leading = map(int, kept_by_pad(extent, before, after, padded))
         crops.append(slice(start, start + kept))
         margins.append((leading, padded - leading - kept))
     x = x[(*crops, ...)]

@@ -23,6 +23,7 @@ from plait.passes.foresight import Foresight
 
 _MOST_SYMBOLIC_ELEMENTS = 64
 _DEEPEST_DIM = 32
+_SHAPED_LIKE = ("RandomNormalLike", "RandomUniformLike")
 _LARGEST_FOLDED_GROWTH = 1 << 16
 """Elements. Folding a broadcast beyond this would cost memory and save nothing."""
 
@@ -118,6 +119,10 @@ class Builder(Shapes):
             if taken is not None:
                 branch = node.blocks["then_branch" if taken else "else_branch"]
                 return self.inline(branch, node.operands[1:])
+        if node.op in _SHAPED_LIKE and first and first.type and first in self._makers:
+            # Only the shape matters, so the op need not wait for its input.
+            blank = Value.of(np.zeros((), first.dtype))
+            node.inputs = [self.emit("Expand", blank, self.emit("Shape", first))]
         if node.op == "Identity" and first:
             return [first]
         if node.op == "Shape" and first and first.type:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32, Array
+from plait.graph.types import FLOAT32, INT64, Array
 from plait.passes import decompose_quantised as quantised
 from plait.passes.emitting import Emit, per_channel
 
@@ -81,6 +81,20 @@ def _without_bias(
     return emit("Add", emit(op, x, w, **given), per_channel(emit, bias, x.rank))
 
 
+def _trilu(emit: Emit, x: Value, k: Value | None = None, *, upper: int) -> Value | None:
+    if x.dtype.kind not in "fiub" or x.constant is not None:
+        return None
+    zero, one = (Value.of(np.array(number, INT64)) for number in (0, 1))
+    rows, columns = (
+        emit("Range", zero, emit("Gather", emit("Shape", x), Value.of(np.array(axis))), one)
+        for axis in (-2, -1)
+    )
+    diagonals = emit("Sub", columns, emit("Unsqueeze", rows, Value.of(np.array([1]))))
+    limit = emit("Reshape", emit("Cast", k or zero, to=INT64), Value.of(np.zeros(0, INT64)))
+    kept = emit("GreaterOrEqual" if upper else "LessOrEqual", diagonals, limit)
+    return emit("Where", kept, x, Value.of(np.zeros((), x.dtype)))
+
+
 DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "Conv": partial(_without_bias, "Conv"),
     "ConvInteger": quantised.integer_convolution,
@@ -98,4 +112,5 @@ DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "Gemm": _gemm,
     "GlobalAveragePool": _global_average_pool,
     "Pow": _power,
+    "Trilu": _trilu,
 }

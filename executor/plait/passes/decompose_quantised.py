@@ -61,13 +61,13 @@ def dequantise(
     return emit("Mul", steps, _as_scalar(emit, scale, FLOAT32))
 
 
-def quantise_dynamically(emit: Emit, x: Value) -> list[Value]:
-    low = emit("Min", emit("ReduceMin", x, keepdims=0), _number(0))
-    high = emit("Max", emit("ReduceMax", x, keepdims=0), _number(0))
-    step = emit("Div", emit("Sub", high, low), _number(255))
-    scale = emit("Where", emit("Equal", high, low), _number(1), step)
-    zero_point = _codes(emit, emit("Div", emit("Neg", low), scale), None, _UINT8)
-    return [_codes(emit, emit("Div", x, scale), zero_point, _UINT8), scale, zero_point]
+def quantise_dynamically(emit: Emit, x: Value) -> list[Value] | None:
+    if x.dtype != FLOAT32:
+        return None
+    pair = emit("QuantisationRange", x)
+    scale, zero = (emit("Gather", pair, Value.of(np.array(index))) for index in (0, 1))
+    codes = _codes(emit, emit("Div", x, scale), zero, _UINT8)
+    return [codes, scale, emit("Cast", zero, to=_UINT8)]
 
 
 def integer_product(

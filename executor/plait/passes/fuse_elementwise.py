@@ -17,7 +17,8 @@ def fuse_elementwise(graph: Graph, has_formula: Callable[[Node], bool]) -> Graph
     for node in filter(has_formula, reversed(graph.nodes)):
         roots = {root_of.get(reader) for reader in readers[node.outputs[0]]}
         root = roots.pop() if len(roots) == 1 else None
-        if root and not _is_stretched(node, root) and _fits([node, *groups[root]]):
+        is_repeated = root and _is_stretched(node, root) and not _is_trifling(node)
+        if root and not is_repeated and _fits([node, *groups[root]]):
             groups[root].insert(0, node)
         else:
             root, groups[node] = node, [node]
@@ -30,6 +31,12 @@ def _is_stretched(node: Node, root: Node) -> bool:
     small, large = node.outputs[0].shape, root.outputs[0].shape
     small = (1,) * (len(large) - len(small)) + small
     return any(a == 1 and b != 1 for a, b in zip(small, large, strict=True))
+
+
+def _is_trifling(node: Node) -> bool:
+    """Whether the node costs less to repeat than a step of its own does: one op on a scalar."""
+    variables = [value for value in node.operands if value.constant is None]
+    return node.op in ("Add", "Cast", "Mul", "Neg", "Sub") and all(v.size == 1 for v in variables)
 
 
 def _fits(group: list[Node]) -> bool:

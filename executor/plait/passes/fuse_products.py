@@ -68,7 +68,7 @@ def convolution(root: Op) -> Replacement | None:
         case [x, Op(value=filters) as weights, *rest] if root.node and filters.constant is not None:
             if filters.dtype == FLOAT32 and filters.size != 0:
                 shape = (-1, *[1] * (filters.rank - 2))
-                bias = [Op(Value.of(np.reshape(b.value.constant, shape))) for b in rest if b]
+                bias = [Op(Value.of(np.asarray(b.value.constant).reshape(shape))) for b in rest if b]
                 formula = Formula(2, (Term("Add", (0, 1), FLOAT32),)) if bias else Formula()
                 geometry = dict(root.node.attributes)
                 attributes = {"formula": formula, "kind": root.name, "geometry": geometry}

@@ -27,7 +27,12 @@ from plait.runtime.secrets import find_secrets
 _HOST_COST_PER_BYTE = 40
 _LEAST_PARALLEL_SAVING = 20_000_000
 """In multiply-adds. Handing work to another thread takes about this long."""
-_INDEXED_BY = {"Gather": 1}
+_INDEXED_BY = {
+    **dict.fromkeys(["Gather", "GatherElements", "GatherND", "ScatterND", "Viterbi"], 1),
+    **dict.fromkeys(["RNN", "GRU", "LSTM"], 4),
+    "RaggedViterbi": 1,
+    "RaggedRecurrence": 2,
+}
 """The input whose elements a kernel checks, for each op whose kernel may refuse one."""
 
 
@@ -88,7 +93,7 @@ class Build:
     stages: tuple[Stage, ...]
     reads: Mapping[Value, int]
     origins: Mapping[Value, tuple[str, ...]]
-    """For the result of each gather, the feeds that its indices come from."""
+    """For the result of each op that checks indices, the feeds that its indices come from."""
     secrets: frozenset[Value | Symbol]
     hopes: Question
     """What the feeds must satisfy. Others need the build that is not hopeful."""
@@ -229,6 +234,7 @@ def _origins(graph: Graph) -> dict[Value, tuple[str, ...]]:
     for node in graph.nodes:
         upstream = frozenset[str]().union(*(feeds.get(value, ()) for value in node.operands))
         feeds.update(dict.fromkeys(node.outputs, upstream))
-        if node.op in _INDEXED_BY and (index := node.inputs[_INDEXED_BY[node.op]]):
-            indices[node.outputs[0]] = tuple(sorted(feeds.get(index, ())))
+        if node.op in _INDEXED_BY:
+            for index in filter(None, node.inputs[_INDEXED_BY[node.op] :][:1]):
+                indices[node.outputs[0]] = tuple(sorted(feeds.get(index, ())))
     return indices

@@ -208,7 +208,7 @@ class Interpreter:
         names = self._fetches(fetch)
         entry = self._entry(tuple(feeds), names + self._keep)
         arrays = [as_feed(spec, feeds.get(spec.name)) for spec in entry.feeds]
-        collect = partial(self._collect, names, signature(feeds, names))
+        collect = partial(self._collect, names, signature(feeds, names), dict(feeds))
         control = Control(timeout, hooks, self._stream)
         return Request(self._scheduler, entry, arrays, control, collect)
 
@@ -217,13 +217,15 @@ class Interpreter:
         run_here([request])
         return request.result()
 
-    def _collect(self, names: Sequence[str], key: Hashable | None, run: Run) -> Outputs:
+    def _collect(
+        self, names: Sequence[str], key: Hashable | None, feeds: Feeds, run: Run
+    ) -> Outputs:
         self.last_times = run.control.times
         self._usage.note_build(run.executable)
         self._usage.note_run(run.control.times, run.error is None, run.control.group_size)
         executable, results = run.executable, run.outputs()
         if key is not None:
-            self._shortcuts.learn(key, run, names)
+            self._shortcuts.learn(key, feeds, run, names)
 
         def own(name: str) -> Data:
             position = executable.positions[name]

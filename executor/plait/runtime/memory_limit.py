@@ -9,7 +9,7 @@ from plait.graph.dims import Symbol, symbols_of
 from plait.graph.ir import Node, Value
 from plait.graph.types import Data, TensorType
 from plait.ops import OPS
-from plait.ops.evaluate import Block
+from plait.ops.evaluate import Block, Repeatable, Repetition, Trips
 from plait.passes.builder import Builder
 from plait.runtime.machine import usable_memory
 
@@ -62,17 +62,27 @@ def metered(node: Node, blocks: Mapping[str, Block]) -> Mapping[str, Block]:
     if (body := blocks.get("body")) is None:
         return blocks
     replaced = node.attributes.get("carried", 0) + (node.op == "Loop")
-    collected = 0
+    return {**blocks, "body": _MeteredBody(body, replaced)}
 
-    def trip(inputs: Sequence[Data]) -> list[Data]:
-        nonlocal collected
-        results = body(inputs)
-        collected += _bytes_of(results[replaced:])
+
+class _MeteredBody(Repeatable):
+    """The first `replaced` results of a trip take the place of the last one's."""
+
+    def __init__(self, body: Block, replaced: int) -> None:
+        self._body, self._replaced, self._collected = body, replaced, 0
+
+    def __call__(self, inputs: Sequence[Data]) -> list[Data]:
+        return self._counted(self._body(inputs))
+
+    def repeat(self, repetition: Repetition) -> Trips | None:
+        trips = self._body.repeat(repetition) if isinstance(self._body, Repeatable) else None
+        return trips and Trips(trips.made, self._counted(trips.results))
+
+    def _counted(self, results: list[Data]) -> list[Data]:
+        self._collected += _bytes_of(results[self._replaced :])
         # Stacking copies what was collected.
-        require_memory(2 * collected + _bytes_of(results[:replaced]))
+        require_memory(2 * self._collected + _bytes_of(results[: self._replaced]))
         return results
-
-    return {**blocks, "body": trip}
 
 
 def _bytes_of(data: Data) -> int:

@@ -1,6 +1,7 @@
 """Cuts a typed graph into stages, and each stage into native segments and host steps."""
 
 import heapq
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +10,10 @@ from plait.graph.ir import BIND, Graph, Node, Value
 from plait.graph.verify import bound_symbols
 from plait.kernels.formulas import is_native
 from plait.kernels.lowering import RULES, Tiling
+from plait.kernels.views import estimate
+from plait.ops import OPS
+
+_MOST_PRELUDE_ELEMENTS = 1 << 12
 
 
 @dataclass(eq=False)
@@ -52,7 +57,7 @@ def native_nodes(
         if node.op == BIND:
             known.update(bound_symbols(node))
         rule = RULES.get(node.op)
-        if not (rule and rule.needs in tiling.kernels and is_native(node) and rule.accepts(node)):
+        if not (rule and is_native(node) and rule.suits(node, tiling)):
             continue
         if symbols_of(dim for value in node.outputs for dim in value.shape) <= known:
             if rule.only_views and node.inputs[0] not in made_natively:
@@ -75,19 +80,29 @@ def group_nodes(nodes: Sequence[Node], native: set[Node]) -> list[Group]:
     awaited: dict[Value, int] = {}
     segments: dict[int, Group] = {}
     groups = []
+    made_natively = {value for node in nodes if node in native for value in node.outputs}
     for node in nodes:
         hosts = 0
         for value in node.operands:
             hosts |= awaited.get(value, 0)
         if node not in native:
             groups.append(Group(False, [node]))
-            hosts |= 1 << len(groups)
+            if hosts or not _is_prelude(node, made_natively):
+                hosts |= 1 << len(groups)
         elif hosts in segments:
             segments[hosts].nodes.append(node)
         else:
             groups.append(segments.setdefault(hosts, Group(True, [node])))
         awaited.update(dict.fromkeys(node.outputs, hosts))
     return list(_in_order(groups))
+
+
+def _is_prelude(node: Node, made_natively: set[Value]) -> bool:
+    """Whether a host step is brief and can run first, so that no segment need end for it."""
+    if node.blocks or not made_natively.isdisjoint(node.operands):
+        return False
+    sizes = (estimate(value.size) if value.type else math.inf for value in node.operands)
+    return OPS[node.op].random or sum(sizes) <= _MOST_PRELUDE_ELEMENTS
 
 
 def _in_order(groups: Sequence[Group]) -> Iterator[Group]:

@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 from plait.backends.backend import Backend
 from plait.graph.types import Data
 from plait.kernels.segment import Segment
+from plait.runtime.blocks import SubBlock
 from plait.runtime.build import Task
 from plait.runtime.control import Control
 from plait.runtime.entry import Entry
@@ -57,13 +58,12 @@ class Scheduler:
             run_segment(task.work, index, runs, self.threads)
             return
         for run in runs:
-            blocks = {n: partial(self._run_block, run, e) for n, e in task.work.blocks.items()}
+            blocks = {n: self._block(run, e) for n, e in task.work.blocks.items()}
             run.attempt(run_host_step, task.work, run, blocks)
 
-    def _run_block(self, outer: Run, block: Entry, inputs: Sequence[Data]) -> list[Data]:
-        run = self.start(block, inputs, outer.control, outer.depth + 1)
-        self.finish([run])
-        return run.outputs()
+    def _block(self, outer: Run, entry: Entry) -> SubBlock:
+        start = partial(self.start, entry, control=outer.control, depth=outer.depth + 1)
+        return SubBlock(start, self.finish, self.threads)
 
 
 def _unfailed(runs: Sequence[Run]) -> list[Run]:

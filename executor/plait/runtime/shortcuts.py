@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from plait.kernels.segment import Segment
 from plait.runtime.executable import PLANS
 from plait.runtime.run import Run
 
-_GREATEST_COST = 1_000_000
-_GREATEST_BYTES = 1 << 18
+_GREATEST_COST = 4_000_000
+_GREATEST_BYTES = 1 << 20
 _MOST_SHORTCUTS = 64
 
 
@@ -43,7 +44,7 @@ class _Shortcut:
 
 
 def signature(feeds: Mapping[str, object], fetches: tuple[str, ...]) -> Hashable | None:
-    """Feeds with one signature pass the same checks and find the same plan."""
+    """Feeds with one signature pass the same checks and, deciding feeds apart, find one plan."""
     parts: list[Hashable] = [fetches]
     for name, feed in feeds.items():
         if type(feed) is not np.ndarray:
@@ -58,9 +59,17 @@ class Shortcuts:
     def __init__(self) -> None:
         self._ready: dict[Hashable, _Shortcut] = {}
         self._lock = threading.Lock()
+        self._deciding: tuple[str, ...] = ()
+        """The feeds whose elements have been seen to choose a build or a plan."""
+
+    def _with_elements(self, key: Hashable, feeds: Mapping[str, Any]) -> Hashable:
+        if not (names := self._deciding) or key is None:
+            return key
+        return key, *[(name, feeds[name].tobytes()) for name in names if name in feeds]
 
     def run(self, key: Hashable, feeds: Mapping[str, object]) -> dict[str, Array] | None:
         """None if there is no shortcut, or if it fails: the usual way will then say why."""
+        key = self._with_elements(key, feeds)
         if (shortcut := self._ready.pop(key, None)) is None:
             return None
         if (outputs := shortcut.run(feeds)) is not None:
@@ -68,9 +77,16 @@ class Shortcuts:
             PLANS.count_hit()
         return outputs
 
-    def learn(self, key: Hashable, run: Run, fetches: Sequence[str]) -> None:
+    def learn(
+        self, key: Hashable, feeds: Mapping[str, object], run: Run, fetches: Sequence[str]
+    ) -> None:
         """Make a shortcut from a run that succeeded, if it is one small native call."""
-        if run.plan.cost > _GREATEST_COST or key in self._ready:
+        if run.plan.cost > _GREATEST_COST:
+            return
+        if deciding := run.executable.deciding_feeds:
+            with self._lock:
+                self._deciding = tuple(sorted({*self._deciding, *deciding}))
+        if (key := self._with_elements(key, feeds)) in self._ready:
             return
         match run.executable.works:
             case [Segment() as segment] if len(run.executable.build.stages) == 1:

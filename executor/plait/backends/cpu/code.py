@@ -146,14 +146,13 @@ class Code:
             with self.when(number == option):
                 yield option
 
-    def first_lanes(self, count: Int) -> Lanes:
+    def first_lanes(self, count: Int, width: int = 0) -> Lanes:
         """The first `count` lanes: none if that is negative, all if it is large."""
-        if isinstance(count, int) and count >= self.lanes:
-            return Lanes(self.lanes)
-        limit = self.number(self.max(self.min(count, self.lanes), 0)).cast(_INT32)
-        return Lanes(
-            self.lanes, Num.constant(self.builder, list(range(self.lanes)), _INT32) < limit
-        )
+        width = width or self.lanes
+        if isinstance(count, int) and count >= width:
+            return Lanes(width)
+        limit = self.number(self.max(self.min(count, width), 0)).cast(_INT32)
+        return Lanes(width, Num.constant(self.builder, list(range(width)), _INT32) < limit)
 
     def vectors(self, length: Int, at_once: int = 0) -> Iterator[tuple[Int, Lanes]]:
         """Cover `length` elements. The body of the `for` becomes a loop, then a masked tail.
@@ -182,6 +181,8 @@ class Code:
         if isinstance(stride, int):
             if stride == 0:
                 return pointer[0]
+            if stride == -1 and lanes.mask is None:
+                return (pointer + (1 - lanes.width)).load(lanes).shuffled(range(lanes.width)[::-1])
             return pointer.load(lanes) if stride == 1 else pointer.gather(stride, lanes)
         result = self.variable(pointer[0].splat(lanes.width))
         with self.when(stride == 1):

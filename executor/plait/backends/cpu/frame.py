@@ -7,7 +7,9 @@ import numpy as np
 
 from plait.backends.backend import BadIndex, Call
 from plait.backends.cpu.records import LINE, Job, Member
+from plait.backends.cpu.repeater import repeat
 from plait.backends.cpu.team import team_of
+from plait.backends.repeating import Move, RepeatingFrame
 from plait.cache.mapping import ALIGNMENT, address_of, aligned_bytes
 from plait.graph.types import Array, DType
 from plait.kernels.segment import ARENA, FIRST_ARRAY
@@ -35,11 +37,12 @@ def _new_arena(nbytes: int) -> tuple[Array, int]:
     return memory, address_of(memory)
 
 
-class CpuFrame:
+class CpuFrame(RepeatingFrame):
     def __init__(
         self, launches: int, steps: int, calls: Sequence[Call], threads: int, pooled: bool
     ) -> None:
-        self._calls, self._drive = calls, team_of(threads).drive
+        self._calls, self._steps, self._team = calls, steps, team_of(threads)
+        self._drive = self._team.drive
         progress_bytes = steps * (threads + 1) * LINE * 8
         scratch_bytes = max(call.launch.scratch_bytes for call in calls)
         scratch_bytes += -scratch_bytes % ALIGNMENT
@@ -62,6 +65,12 @@ class CpuFrame:
         job = self._job
         job[Job.FIRST], job[Job.STOP], job[Job.ABANDONED] = first, stop, 0
         self._drive(job.buffer_info()[0])
+
+    def repeat(
+        self, trips: int, before: Sequence[Move], after: Sequence[Move], going: Array | None
+    ) -> int:
+        self._job[Job.FIRST], self._job[Job.STOP] = 0, self._steps
+        return repeat(self._team, self._job.buffer_info()[0], trips, before, after, going)
 
     def stop(self, member: int) -> None:
         self._members[member][Member.STOP] = 1

@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import llvmlite
@@ -12,6 +12,8 @@ import llvmlite.binding as llvm
 from plait.backends.cpu.code import ENTRY
 from plait.backends.cpu.target import Target
 from plait.kernels.cache import LoadedCode, cached_code
+
+_LIBRARIES_PER_LINKER = 64
 
 _library_numbers = itertools.count()
 # LLVM's global context and the target machines are not safe to share between threads.
@@ -29,8 +31,9 @@ def _machine(target: Target) -> Any:
     )
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(1)
+def _linker(generation: int) -> Any:
+    """LLVM frees its record of a library only with the linker, which goes with its last library."""
     return llvm.create_lljit_compiler(_machine(Target.host()), use_jit_link=True)
 
 
@@ -49,7 +52,9 @@ def compile_object(text: str, target: Target) -> bytes:
 def load_object(image: bytes) -> LoadedCode:
     library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
     with _lock:
-        tracker = library.export_symbol(ENTRY).link(_linker(), f"plait{next(_library_numbers)}")
+        number = next(_library_numbers)
+        linker = _linker(number // _LIBRARIES_PER_LINKER)
+        tracker = library.export_symbol(ENTRY).link(linker, f"plait{number}")
     return LoadedCode(tracker[ENTRY], len(image), tracker)
 
 

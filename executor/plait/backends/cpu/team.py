@@ -35,6 +35,8 @@ class Team:
         libc.pthread_cond_init(ctypes.c_void_p(address + Words.CONDITION * 8), None)
         driver, helper = _code()
         self.drive = partial(_ENTRY(driver.address), address)
+        self.addresses = driver.address, address
+        """The driver and its first argument, for native code that calls it."""
         for thread in range(1, threads):
             help_ = partial(_ENTRY(helper.address), address, thread)
             threading.Thread(target=help_, name=f"plait-helper-{thread}", daemon=True).start()

@@ -13,6 +13,8 @@ from plait.graph.types import BOOL, INT64, DType
 
 POINTER = ir.PointerType()
 INT32 = ir.IntType(32)
+MOST_SCALAR_LOADS = 4
+"""So few elements are quicker to load one by one than by a gather."""
 _BYTE: DType = np.dtype(np.uint8)
 
 
@@ -195,6 +197,17 @@ def unify(*numbers: float | Num) -> list[Num]:
     ]
 
 
+def transposed(vectors: list[Num]) -> list[Num]:
+    """A square of vectors, turned by interleaving its halves once for each bit of its size."""
+    size = len(vectors)
+    half = size // 2
+    zips = [[lane // 2 + side * half + lane % 2 * size for lane in range(size)] for side in (0, 1)]
+    for _ in range(size.bit_length() - 1):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [a.shuffled(picks, b) for a, b in pairs for picks in zips]
+    return vectors
+
+
 @dataclass(frozen=True)
 class Lanes:
     """The `width` lanes of a vector. With a mask, only those that it marks touch memory."""
@@ -236,6 +249,14 @@ class Pointer:
         return self._masked_load("load", "p0", self.value, lanes)
 
     def gather(self, stride: Int, lanes: Lanes) -> Num:
+        if lanes.mask is None and lanes.width <= MOST_SCALAR_LOADS:
+            vector = self[0].splat(lanes.width)
+            for lane in range(1, lanes.width):
+                element = self[stride * lane].value
+                vector = vector.like(
+                    self.builder.insert_element(vector.value, element, INT32(lane))
+                )
+            return vector
         return self._masked_load("gather", f"v{lanes.width}p0", self._spread(stride, lanes), lanes)
 
     def store(self, number: Num, lanes: Lanes | None = None) -> None:

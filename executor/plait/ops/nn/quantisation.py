@@ -140,10 +140,16 @@ def _dynamic_quantize_type(shapes: Shapes, x: Value) -> list[TensorType]:
     return [TensorType(UINT8, x.shape), TensorType(FLOAT32, ()), TensorType(UINT8, ())]
 
 
-@op("DynamicQuantizeLinear", _dynamic_quantize_type)
-def dynamic_quantize_linear(xp: ModuleType, x: Array) -> tuple[Array, Array, Array]:
+@op("QuantisationRange", lambda shapes, x: TensorType(FLOAT32, (2,)))
+def quantisation_range(xp: ModuleType, x: Array) -> Array:
+    """The scale and the zero point that spread `x`, and 0, over the codes of a byte."""
     zero = xp.zeros((), FLOAT32)
     low, high = (xp.minimum(x.min(), zero), xp.maximum(x.max(), zero)) if x.size else (zero, zero)
     scale = xp.where(high == low, 1, (high - low) / 255)
-    zero_point = encoded(xp, -low / scale, None, UINT8)
-    return encoded(xp, x / scale, zero_point, UINT8), scale, zero_point
+    return xp.stack([scale, encoded(xp, -low / scale, None, UINT8).astype(FLOAT32)])
+
+
+@op("DynamicQuantizeLinear", _dynamic_quantize_type)
+def dynamic_quantize_linear(xp: ModuleType, x: Array) -> tuple[Array, Array, Array]:
+    scale, zero_point = quantisation_range(xp, x)
+    return encoded(xp, x / scale, zero_point, UINT8), scale, zero_point.astype(UINT8)

@@ -1,6 +1,6 @@
 """RNN, GRU and LSTM: three cells under one loop over time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
@@ -17,6 +17,15 @@ from plait.ops.shapes import Shapes, require_one_dtype
 Activation: TypeAlias = Callable[[Array], Array]
 Floats: TypeAlias = Sequence[float] | None
 Names: TypeAlias = Sequence[str] | None
+Setting: TypeAlias = tuple[str, tuple[float, ...]]
+"""An activation's name, in lower case, and its alpha and beta if it takes them."""
+
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_USUAL_ACTIVATIONS = {
+    "RNN": ["Tanh"],
+    "GRU": ["Sigmoid", "Tanh"],
+    "LSTM": ["Sigmoid", "Tanh", "Tanh"],
+}
 
 _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
     "relu": (lambda xp, x: xp.maximum(x, 0), ()),
@@ -36,24 +45,33 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
 _BACKWARDS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
 
 
-def _backwards(direction: str) -> list[bool]:
+def backwards_of(direction: str) -> list[bool]:
     if direction not in _BACKWARDS:
         raise ValueError(f"direction '{direction}' is not known")
     return _BACKWARDS[direction]
 
 
-def _activations(
-    xp: ModuleType, names: Sequence[str], alphas: Floats, betas: Floats
-) -> list[Activation]:
-    """Only the functions that take an alpha or a beta use one up."""
+def activation_settings(
+    cell: str, direction: str, given: Names, alphas: Floats, betas: Floats
+) -> list[Setting]:
+    """Those of all directions. Only the functions that take an alpha or a beta use one up."""
+    usual = _USUAL_ACTIVATIONS[cell] * len(backwards_of(direction))
+    if given and len(given) < len(usual):
+        raise ValueError(f"{len(usual)} activations are needed, but {len(given)} are given")
     supplies = iter(alphas or ()), iter(betas or ())
-    functions: list[Activation] = []
-    for name in names:
+    settings = []
+    for name in (given or usual)[: len(usual)]:
         if name.lower() not in _ACTIVATIONS:
             raise ValueError(f"activation '{name}' is not known")
-        function, defaults = _ACTIVATIONS[name.lower()]
-        functions.append(partial(function, xp, *map(next, supplies, defaults)))
-    return functions
+        settings.append((name.lower(), tuple(map(next, supplies, _ACTIVATIONS[name.lower()][1]))))
+    return settings
+
+
+def require_shapes(shapes: Shapes, wanted: Mapping[str, tuple[Value | None, Shape]]) -> None:
+    for name, (value, shape) in wanted.items():
+        if value:
+            fits = dims.minimum(int(value.rank == len(shape)), *map(dims.equal, value.shape, shape))
+            shapes.require(fits, f"{name} must have shape {{}}, but has {{}}", shape, value.shape)
 
 
 def _recurrent_type(
@@ -72,7 +90,7 @@ def _recurrent_type(
     require_one_dtype([x, w, r, bias, initial_h, initial_c, peepholes])
     if x.rank != 3:
         raise ValueError(f"the input must have rank 3, but has rank {x.rank}")
-    ways, hidden = len(_backwards(given["direction"])), given["hidden_size"] or r.shape[-1]
+    ways, hidden = len(backwards_of(given["direction"])), given["hidden_size"] or r.shape[-1]
     steps, batch = x.shape[1::-1] if given["layout"] else x.shape[:2]
     state = (batch, ways, hidden) if given["layout"] else (ways, batch, hidden)
     wanted: dict[str, tuple[Value | None, Shape]] = {
@@ -84,10 +102,7 @@ def _recurrent_type(
         "initial_c": (initial_c, state),
         "P": (peepholes, (ways, 3 * hidden)),
     }
-    for name, (value, shape) in wanted.items():
-        if value:
-            fits = dims.minimum(int(value.rank == len(shape)), *map(dims.equal, value.shape, shape))
-            shapes.require(fits, f"{name} must have shape {{}}, but has {{}}", shape, value.shape)
+    require_shapes(shapes, wanted)
     y = (batch, steps, ways, hidden) if given["layout"] else (steps, ways, batch, hidden)
     return [TensorType(x.dtype, shape) for shape in (y, state, state)]
 
@@ -111,7 +126,7 @@ def _unroll(
     cell: Callable[..., Sequence[Array]],
     inputs: tuple[Array, Array, Array, Array | None, Array | None],
     initial: Sequence[Array | None],
-    functions: Sequence[Activation],
+    settings: Sequence[Setting],
     clip: float | None,
     direction: str,
     layout: int,
@@ -133,8 +148,9 @@ def _unroll(
         xp.zeros(y.shape[1:], y.dtype) if part is None else time_major(part).astype(y.dtype)
         for part in initial
     ]
+    functions = [partial(_ACTIVATIONS[name][0], xp, *numbers) for name, numbers in settings]
     each = len(functions) // ways
-    for way, backwards in enumerate(_backwards(direction)):
+    for way, backwards in enumerate(backwards_of(direction)):
         own = functions[way * each : (way + 1) * each]
         weights = _Direction(way, widened(r[way]).T, biases[way, width:], own, clip)
         projected = series.reshape(steps * batch, features) @ widened(w[way]).T
@@ -154,14 +170,7 @@ def _unroll(
     return like(y, x), *(like(time_major(part), x) for part in states)
 
 
-def _names(given: Names, defaults: list[str], direction: str) -> Sequence[str]:
-    defaults = defaults * len(_backwards(direction))
-    if given and len(given) < len(defaults):
-        raise ValueError(f"{len(defaults)} activations are needed, but {len(given)} are given")
-    return (given or defaults)[: len(defaults)]
-
-
-@op("RNN", partial(_recurrent_type, 1))
+@op("RNN", partial(_recurrent_type, GATES["RNN"]))
 def rnn(
     xp: ModuleType,
     x: Array,
@@ -182,13 +191,14 @@ def rnn(
     def cell(way: _Direction, projected: Array, h: Array) -> list[Array]:
         return [way.gate(0, projected + h @ way.r + way.r_bias)]
 
-    names = _names(activations, ["Tanh"], direction)
-    functions = _activations(xp, names, activation_alpha, activation_beta)
+    functions = activation_settings(
+        "RNN", direction, activations, activation_alpha, activation_beta
+    )
     inputs = x, w, r, bias, lengths
     return _unroll(xp, cell, inputs, [initial_h], functions, clip, direction, layout)
 
 
-@op("GRU", partial(_recurrent_type, 3))
+@op("GRU", partial(_recurrent_type, GATES["GRU"]))
 def gru(
     xp: ModuleType,
     x: Array,
@@ -219,13 +229,14 @@ def gru(
             recalled = (reset * h) @ way.r[:, content] + way.r_bias[content]
         return [(1 - update) * way.gate(1, projected[:, content] + recalled) + update * h]
 
-    names = _names(activations, ["Sigmoid", "Tanh"], direction)
-    functions = _activations(xp, names, activation_alpha, activation_beta)
+    functions = activation_settings(
+        "GRU", direction, activations, activation_alpha, activation_beta
+    )
     inputs = x, w, r, bias, lengths
     return _unroll(xp, cell, inputs, [initial_h], functions, clip, direction, layout)
 
 
-@op("LSTM", partial(_recurrent_type, 4))
+@op("LSTM", partial(_recurrent_type, GATES["LSTM"]))
 def lstm(
     xp: ModuleType,
     x: Array,
@@ -261,7 +272,8 @@ def lstm(
         c = (1 - admit if input_forget else gate(2, c)) * c + admit * way.gate(1, sums[:, 3])
         return [gate(1, c) * way.activations[2](c), c]
 
-    names = _names(activations, ["Sigmoid", "Tanh", "Tanh"], direction)
-    functions = _activations(xp, names, activation_alpha, activation_beta)
+    functions = activation_settings(
+        "LSTM", direction, activations, activation_alpha, activation_beta
+    )
     inputs = x, w, r, bias, lengths
     return _unroll(xp, cell, inputs, [initial_h, initial_c], functions, clip, direction, layout)

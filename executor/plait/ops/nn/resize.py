@@ -18,7 +18,7 @@ from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axes
 
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,
@@ -125,9 +125,9 @@ def cubic_weights(xp: ModuleType, distance: Array, a: float) -> Array:
 def _nearest(places: Array, axis: _Axis, rounding: str) -> Array:
     if rounding == "legacy":
         rounding = "ceil" if axis.scale < 1 else "floor"
-    if rounding not in _ROUNDINGS:
+    if rounding not in ROUNDINGS:
         raise ValueError(f"nearest_mode '{rounding}' is not known")
-    return _ROUNDINGS[rounding](places).astype(INT64)
+    return ROUNDINGS[rounding](places).astype(INT64)
 
 
 def _filter(places: Array, mode: str, narrowing: float, a: float) -> tuple[Array, Array]:

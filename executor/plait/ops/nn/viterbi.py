@@ -4,14 +4,16 @@ from types import ModuleType
 
 from plait.graph.ir import Value
 from plait.graph.types import INT64, Array, TensorType
+from plait.ops.nn.recurrent import require_shapes
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes
 
 
-def _viterbi_type(shapes: Shapes, emissions: Value, *_: Value) -> list[TensorType]:
+def _viterbi_type(shapes: Shapes, emissions: Value, lengths: Value, *_: Value) -> list[TensorType]:
     if emissions.rank != 3:
         raise ValueError(f"the emissions must have rank 3, but have rank {emissions.rank}")
     batch, steps = emissions.shape[:2]
+    require_shapes(shapes, {"the lengths": (lengths, (batch,))})
     return [TensorType(INT64, (batch, steps)), TensorType(emissions.dtype, (batch,))]
 
 

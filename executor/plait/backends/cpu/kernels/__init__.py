@@ -4,9 +4,29 @@ from collections.abc import Callable
 from typing import Any
 
 from plait.backends.cpu.calls import KernelCode
-from plait.backends.cpu.kernels import attention, dense, maps, patches, products, rows, windows
+from plait.backends.cpu.kernels import (
+    attention,
+    dense,
+    indices,
+    maps,
+    patches,
+    products,
+    resampling,
+    rows,
+    scans,
+    sequences,
+    trees,
+    windows,
+)
 from plait.backends.cpu.target import Target
-from plait.kernels import specs
+from plait.kernels import (
+    lower_indices,
+    lower_resize,
+    lower_scans,
+    lower_sequences,
+    lower_trees,
+    specs,
+)
 
 _GENERATORS: dict[type[specs.Kernel], Callable[[KernelCode, Any], None]] = {
     specs.Map: maps.map_,
@@ -19,6 +39,15 @@ _GENERATORS: dict[type[specs.Kernel], Callable[[KernelCode, Any], None]] = {
     specs.Winograd: patches.convolve,
     specs.MatMul: products.matmul,
     specs.Attention: attention.attention,
+    lower_indices.Count: indices.count,
+    lower_indices.ByTuples: indices.by_tuples,
+    lower_resize.Resample: resampling.resample,
+    lower_scans.Position: scans.position,
+    lower_scans.RunningSum: scans.running_sum,
+    lower_scans.Calibrate: scans.calibrate,
+    lower_sequences.Recurrence: sequences.recurrence,
+    lower_sequences.Viterbi: sequences.viterbi,
+    lower_trees.Forest: trees.forest,
 }
 
 

@@ -7,22 +7,11 @@ from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, product, unrav
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.kernels.products import multiply_rows, row_tile
 from plait.backends.cpu.kernels.rows import exponentials, fold_rows, row_peaks
-from plait.backends.cpu.values import Int, Lanes, Num
+from plait.backends.cpu.values import Int, Lanes, Num, transposed
 from plait.graph.types import FLOAT32
 from plait.kernels import specs
 from plait.kernels.formulas import render
 from plait.ops.fused import Formula
-
-
-def _transposed(vectors: list[Num]) -> list[Num]:
-    """A square of vectors, turned by interleaving its halves once for each bit of its size."""
-    size = len(vectors)
-    half = size // 2
-    zips = [[lane // 2 + side * half + lane % 2 * size for lane in range(size)] for side in (0, 1)]
-    for _ in range(size.bit_length() - 1):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [a.shuffled(picks, b) for a, b in pairs for picks in zips]
-    return vectors
 
 
 def _transpose_keys(k: Code, keys: Tensor, span: Int, depth: Int, turned: Tensor) -> None:
@@ -30,7 +19,7 @@ def _transpose_keys(k: Code, keys: Tensor, span: Int, depth: Int, turned: Tensor
     with k.loop(0, span, k.lanes) as first:
         rows = [keys.at(k.min(first + row, span - 1)).pointer for row in range(k.lanes)]
         for start, lanes in k.vectors(depth):
-            for offset, column in enumerate(_transposed([(r + start).load(lanes) for r in rows])):
+            for offset, column in enumerate(transposed([(r + start).load(lanes) for r in rows])):
                 turned.at(start + offset).store(first, Lanes(k.lanes), column)
 
 

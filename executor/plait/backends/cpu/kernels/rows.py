@@ -18,6 +18,7 @@ Source = Callable[[Int, Lanes], Num]
 
 _BLOCK = 1024
 """Sums restart after this many elements, so that rounding does not pile up in long rows."""
+_MOST_COLUMN_VECTORS = 4
 
 
 def fold_rows(
@@ -172,16 +173,18 @@ def reduce(k: KernelCode, spec: specs.Reduce) -> None:
                     total.set(reduction.combine(total.get(), part.cast(wide)))
                 output.at(*index).pointer[0] = reduction.finish(total.get().cast(dtype), count)
             return
-        with k.each_shared([*rows, ceildiv(length, k.lanes)]) as (*index, vector):
-            start = vector * k.lanes
-            lanes = k.first_lanes(length - start)
+        vectors = min(-(-length // k.lanes), _MOST_COLUMN_VECTORS) if isinstance(length, int) else 1
+        width, depth = max(vectors, 1) * k.lanes, _BLOCK // k.lanes
+        with k.each_shared([*rows, ceildiv(length, width)]) as (*index, piece):
+            start = piece * width
+            lanes = k.first_lanes(k.piece(length, start, width), width)
             columns = source.at(*index)
-            total = k.variable(k.vector(reduction.neutral, wide))
-            with k.loop(0, count, _BLOCK // k.lanes) as first:
-                block = k.variable(k.vector(reduction.neutral, dtype))
-                with k.loop(first, k.min(count, first + _BLOCK // k.lanes)) as flat:
-                    pointer = columns.at(start, *unravel(flat, reduced)).pointer
-                    x = reduction.prepare(k.load(pointer, columns.strides[0], lanes))
+            total = k.variable(k.number(reduction.neutral, wide).splat(width))
+            with k.loop(0, product(reduced[:-1])) as outer, k.loop(0, reduced[-1], depth) as first:
+                line = columns.at(start, *unravel(outer, reduced[:-1]))
+                block = k.variable(k.number(reduction.neutral, dtype).splat(width))
+                with k.loop(first, k.min(reduced[-1], first + depth)) as place:
+                    x = reduction.prepare(k.load(line.at(place).pointer, columns.strides[0], lanes))
                     block.set(reduction.combine(block.get(), x))
                 total.set(reduction.combine(total.get(), block.get().cast(wide)))
             output.at(*index).store(start, lanes, reduction.finish(total.get().cast(dtype), count))

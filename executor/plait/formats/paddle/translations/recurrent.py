@@ -1,6 +1,6 @@
 """Recurrent layers and CRF decoding, on padded batches and on ragged ones."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,26 +77,24 @@ def _over_sequences(
     call: Call,
     op: str,
     x: Value,
-    mixing: np.typing.NDArray[Any],
+    arrange: Callable[[Value], Value],
     recurrent: Value,
     bias: Value | None,
     extras: Sequence[Value | None],
     activations: Sequence[str],
     is_reverse: bool,
 ) -> Value:
-    """These ops take an input that is projected already. `mixing` turns their gates into ours."""
-    cut, mixer = Sequences.of(call, x), call.like(mixing.tolist(), x)
-    hidden = call.emit("MatMul", mixer, call.transpose(recurrent, 1, 0))
-    series = call.transpose(cut.padded(call.emit("Add", x, bias) if bias else x), 1, 0, 2)
-    weights = (call.unsqueeze(matrix, 0) for matrix in (mixer, hidden))
-    y = call.emit(
-        op,
-        *(series, *weights, None, cut.lengths),
+    """These ops take an input that is projected already. `arrange` turns their gates into ours."""
+    return call.emit(
+        "RaggedRecurrence",
+        arrange(call.emit("Add", x, bias) if bias else x),
+        call.unsqueeze(call.transpose(arrange(recurrent), 1, 0), 0),
+        Sequences.of(call, x).offsets,
         *(extra and call.unsqueeze(extra, 0) for extra in extras),
+        cell=op,
         activations=tuple(_ACTIVATIONS[name] for name in activations),
         direction="reverse" if is_reverse else "forward",
     )
-    return cut.unpadded(call.transpose(call.squeeze(y, 1), 1, 0, 2))
 
 
 @translation(legacy="gru(Input, Weight, Bias, H0) -> Hidden", rowwise=True)
@@ -117,10 +115,14 @@ def gru(
     recurrent = call.emit("Concat", *(call.reshape(part, size, -1) for part in parts), axis=1)
     # Outside `origin_mode` the update gate is one minus ours: the sigmoid of the negated sum.
     refuse(gate_activation=gate_activation != "sigmoid" and not origin_mode)
-    mixing = np.diag(np.repeat([1 if origin_mode else -1, 1, 1], size))
+    signs = np.repeat([1 if origin_mode else -1, 1, 1], size).tolist()
+
+    def arrange(sums: Value) -> Value:
+        return call.apply("Mul", sums, signs)
+
     functions = gate_activation, activation
     return _over_sequences(
-        call, "GRU", x, mixing, recurrent, bias, [initial], functions, is_reverse
+        call, "GRU", x, arrange, recurrent, bias, [initial], functions, is_reverse
     )
 
 
@@ -140,11 +142,15 @@ def lstm(
 ) -> Value:
     """The gates are content, input, forget, output. The peepholes follow the bias."""
     size, flat = call.shape(weights)[0], call.reshape(bias, -1)
-    mixing = np.eye(4 * size)[_gate_order((1, 3, 2, 0), size).constant]
+
+    def arrange(sums: Value) -> Value:
+        gates = call.emit("Gather", call.reshape(sums, -1, 4, size), constant([1, 3, 2, 0]), axis=1)
+        return call.reshape(gates, -1, 4 * size)
+
     peepholes = call.emit("Gather", flat, _gate_order((4, 6, 5), size)) if use_peepholes else None
     extras, bias = (initial_h, initial_c, peepholes), call.slice(flat, 0, 0, 4 * size)
     functions = gate_activation, candidate_activation, cell_activation
-    return _over_sequences(call, "LSTM", x, mixing, weights, bias, extras, functions, is_reverse)
+    return _over_sequences(call, "LSTM", x, arrange, weights, bias, extras, functions, is_reverse)
 
 
 @translation(legacy="crf_decoding(Emission, Transition, Length) -> ViterbiPath", rowwise=True)
@@ -156,9 +162,8 @@ def crf_decoding(
     scores = call.slice(transitions, 0, 2), *ends
     if lengths:
         return call.emit("Viterbi", emissions, call.integers(lengths), *scores)
-    cut = Sequences.of(call, emissions)
-    paths = call.emit("Viterbi", cut.padded(emissions), cut.lengths, *scores)
-    return call.unsqueeze(cut.unpadded(paths), 1)
+    offsets = Sequences.of(call, emissions).offsets
+    return call.unsqueeze(call.emit("RaggedViterbi", emissions, offsets, *scores), 1)
 
 
 @translation(legacy="viterbi_decode(Input, Transition, Length) -> Path, Scores")

@@ -1,0 +1,137 @@
+"""Builds that are chosen by the feeds, and loops that run natively."""
+
+import numpy as np
+import pytest
+
+import plait
+from tests.helpers import (
+    assert_close,
+    assert_same_bits,
+    ints,
+    model_bytes,
+    normal,
+    portable,
+    program,
+)
+from tests.zoo.oracle import reference_outputs, reference_session
+
+RATES = model_bytes(
+    """(float[n, m] x, int64 rate) => (float[?, ?] y) {
+        fast = Equal(rate, high)
+        y = If(fast) <
+            then_branch = a () => (float[?, ?] sum) { sum = Add(x, three) },
+            else_branch = b () => (float[?, ?] either) {
+                size = Size(x)  small = Less(size, five)
+                either = If(small) <
+                    then_branch = c () => (float[?, ?] negated) { negated = Neg(x) },
+                    else_branch = d () => (float[?, ?] squared) { squared = Mul(x, x) }
+                >
+            }
+        >
+    }""",
+    high=np.array(16000),
+    five=np.array(5),
+    three=normal(3),
+)
+
+COUNTING = model_bytes(
+    """(float[n, 8] x, int64 trips, float limit, float[?] table)
+        => (float[?, 8] y, float[?] picks) {
+        y, picks = Loop(trips, yes, x) <
+            body = step (int64 i, bool go, float[?, 8] state)
+                => (bool more, float[?, 8] next, float pick) {
+                pick = Gather(table, i)  more = Less(pick, limit)
+                p = MatMul(state, w)  s = Add(p, pick)  next = Tanh(s)
+            }
+        >
+    }""",
+    w=normal(8, 8) / 9,
+    yes=np.array(True),
+)
+
+
+def test_branches_on_fed_scalars_and_shapes_are_resolved_before_the_run():
+    interpreter, session = plait.Interpreter(plait.load(RATES)), reference_session(RATES)
+    # From the second round on, these take shortcuts, which must not mix the rates up.
+    for rows, rate in [(1, 16000), (1, 8000), (2, 8000), (2, 16000), (1, 44100)] * 3:
+        feeds = {"x": normal(rows, 3), "rate": np.array(rate)}
+        assert_close(interpreter.run(feeds), reference_outputs(session, feeds))
+        assert [step.kind for step in interpreter.describe(feeds).steps] == ["native"]
+        assert interpreter.run_if_cheap(feeds) is not None
+
+
+def test_preparing_compiles_every_branch(empty_cache):
+    interpreter = plait.Interpreter(plait.load(RATES))
+    interpreter.prepare()
+    before = plait.cache_stats()["kernel"].created
+    for rows, rate in [(1, 16000), (1, 8000), (2, 8000)]:
+        interpreter.run({"x": normal(rows, 3), "rate": rate})
+    assert plait.cache_stats()["kernel"].created == before
+
+
+def test_a_shortcut_is_not_taken_for_another_fed_shape():
+    model = program(
+        "(float[1] x, int64[2] shape) => (float[?, ?] y) { e = Expand(x, shape)  y = Neg(e) }"
+    )
+    interpreter = plait.Interpreter(model)
+    for shape in [(2, 3), (2, 3), (4, 1), (2, 3)]:
+        assert interpreter.run({"x": normal(1), "shape": ints(*shape)})["y"].shape == shape
+
+
+def test_feeds_with_unusual_shapes_get_a_general_build():
+    model = model_bytes(
+        """(float[n] x, float[m] like) => (float[?] y) {
+            count = Shape(like)  first = Sub(count, three)  part = Slice(x, first, count)
+            y = Neg(part)
+        }""",
+        three=ints(3),
+    )
+    interpreter, session = plait.Interpreter(plait.load(model)), reference_session(model)
+    assert interpreter.describe().fetches == {"y": "float32[3]"}
+    for n, m in [(9, 4), (4, 6), (2, 2), (9, 0), (0, 5), (9, 9)]:
+        feeds = {"x": normal(n), "like": normal(m)}
+        assert_close(interpreter.run(feeds), reference_outputs(session, feeds))
+
+
+@pytest.mark.parametrize(("trips", "limit"), [(1, 9), (2500, 9), (2500, 0.5)])
+def test_loops_with_fixed_shapes_need_no_python_between_trips(trips, limit):
+    table = np.linspace(0, 1, 2500, dtype=np.float32)
+    feeds = {
+        "x": normal(3, 8),
+        "trips": np.array(trips),
+        "limit": np.array(limit, np.float32),
+        "table": table,
+    }
+    interpreter = plait.Interpreter(plait.load(COUNTING))
+    before = plait.cache_stats()["plan"].hits
+    outputs = interpreter.run(feeds)
+    assert plait.cache_stats()["plan"].hits - before < 10
+    assert_close(outputs, reference_outputs(reference_session(COUNTING), feeds))
+    if trips == 1:
+        assert_same_bits(outputs, interpreter.profile(feeds).outputs)
+
+
+def test_a_trip_that_fails_is_named():
+    feeds = {"x": normal(3, 8), "trips": 50, "limit": 9, "table": normal(20)}
+    with pytest.raises(plait.InputError, match="index 20"):
+        plait.Interpreter(plait.load(COUNTING)).run(feeds)
+
+
+@pytest.mark.parametrize("states", ["sum, b", "b, sum", "item, a"])
+def test_scans_carry_states_that_are_computed_kept_or_swapped(states):
+    first, second = states.split(", ")
+    model = program(
+        f"""(float[2] p, float[2] q, float[2, t] x) => (float[2] u, float[2] v, float[2, ?] y) {{
+            u, v, y = Scan(p, q, x) <
+                num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+                scan_output_axes = [1], scan_output_directions = [1],
+                body = step (float[2] a, float[2] b, float[2] item)
+                    => (float[2] c, float[2] d, float[2] e) {{
+                    sum = Add(a, item)  c = Identity({first})  d = Identity({second})
+                    e = Mul(sum, b)
+                }}
+            >
+        }}"""
+    )
+    feeds = {"p": normal(2), "q": normal(2, seed=1), "x": normal(2, 7)}
+    assert_close(plait.Interpreter(model).run(feeds), portable(model, feeds))
