@@ -40,7 +40,13 @@ def test_health_and_metadata(triton):
     assert triton.is_model_ready("digits", "1")
     assert not triton.is_model_ready("digits", "2")
     assert not triton.is_model_ready("absent")
-    assert triton.get_server_metadata()["extensions"] == ["binary_tensor_data", "statistics"]
+    assert set(triton.get_server_metadata()["extensions"]) == {
+        "binary_tensor_data",
+        "classification",
+        "model_configuration",
+        "schedule_policy",
+        "statistics",
+    }
     index = triton.get_model_repository_index()
     assert {"name": "digits", "version": "1", "state": "READY"} in index
     assert triton.get_model_metadata("digits") == {
