@@ -56,6 +56,9 @@ def gpu(request):
     """A place to run on. Each test that takes it is in both suites."""
     if request.param == "simulated":
         request.getfixturevalue("machine")
-    yield plait.resolve_place("cuda")
+    place = plait.resolve_place("cuda")
+    # A real device outlives the test, and what its slots hold decides when graphs are captured.
+    places._devices[place]._make_room()
+    yield place
     assert plait.device_failure() is None
     assert plait.device_stats()["cuda:0"].fallbacks == 0

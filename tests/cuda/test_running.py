@@ -1,6 +1,7 @@
 """Whole models, graphs, groups and streams. Each test runs on the simulator and on a real GPU."""
 
 import gc
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import plait
 from tests.cuda.models import cnn, images, linear, rows, transformer, with_a_host_step
 from tests.helpers import assert_close, assert_same_bits, normal, portable, program, tokens
+from tests.runtime.random_graphs import RandomGraph
 
 
 class Counts:
@@ -100,6 +102,16 @@ def test_loops_and_shapes_that_depend_on_data(gpu):
     )
     runs = [rows(16, seed=turns) | {"turns": np.array(turns)} for turns in (0, 4)]
     assert_right(plait.Interpreter(model, place=gpu), runs)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PLAIT_TEST_GRAPHS", "4"))))
+def test_random_graphs(gpu, seed):
+    graph = RandomGraph(seed, size=24)
+    interpreter = plait.Interpreter(plait.load(graph.model()), place=gpu, order="parallel")
+    runs = [graph.feeds(*shape) for shape in [(33, 40), (1, 1), *[(3, 5)] * 3]]
+    results = [*map(interpreter.run, runs), *interpreter.run_many(runs)]
+    for feeds, outputs in zip(runs * 2, results, strict=True):
+        assert_close(outputs, portable(interpreter.program, feeds), 2e-4)
 
 
 def test_many_threads_share_a_bounded_set_of_streams(gpu):

@@ -13,7 +13,7 @@ from plait.backends.cuda.device import Device
 from plait.backends.cuda.frame import CudaFrame
 from plait.backends.cuda.kernels import is_float_dense
 from plait.backends.cuda.layout import Layout
-from plait.backends.cuda.script import Script, rounded_rows
+from plait.backends.cuda.script import Script, ScriptWriter, rounded_rows
 from plait.backends.cuda.steps import CudaLaunch, Steps, reader
 from plait.backends.cuda.tiling import CudaTiling
 from plait.backends.pipeline import PASSES
@@ -58,7 +58,7 @@ class CudaSegment:
     def _for_one(self, call: Call) -> tuple[Layout, Script]:
         def make() -> tuple[Layout, Script]:
             layout = Layout(self._steps, [call])
-            return layout, self._script(layout, layout.rows.tolist(), layout.first_record())
+            return layout, self._script(layout, layout.rows.tolist())
 
         assert isinstance(call.launch, CudaLaunch)
         return self._alone.get(call.launch.serial, make)
@@ -67,11 +67,11 @@ class CudaSegment:
         layout = Layout(self._steps, calls)
         rows = tuple(map(rounded_rows, layout.rows.tolist()))
         key = layout.shape, rows
-        return layout, self._together.get(key, lambda: self._script(layout, rows, None))
+        return layout, self._together.get(key, lambda: self._script(layout, rows))
 
-    def _script(self, layout: Layout, rows: Sequence[int], record: Sequence[int] | None) -> Script:
-        most_blocks = self._device.most_blocks
-        return Script(self._steps, layout.shape, rows, record, most_blocks, self._compute_type)
+    def _script(self, layout: Layout, rows: Sequence[int]) -> Script:
+        writer = ScriptWriter(self._steps, layout, self._device.most_blocks, self._compute_type)
+        return writer.write(rows)
 
 
 class CudaBackend:

@@ -39,7 +39,7 @@ class Allocation:
 
     def as_bytes(self) -> Array:
         """For pinned memory. The array does not keep it alive."""
-        return np.frombuffer((ctypes.c_char * self.nbytes).from_address(self.address), np.uint8)
+        return np.ctypeslib.as_array((ctypes.c_uint8 * self.nbytes).from_address(self.address))
 
 
 class Allocator:

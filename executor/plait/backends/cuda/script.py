@@ -7,15 +7,16 @@ each product's rows are listed in scratch, and one cuBLAS call takes them all.
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
 from plait.backends.cuda.blas import GREATEST_INT, Matrix
 from plait.backends.cuda.kernels import is_float_dense
-from plait.backends.cuda.layout import aligned
+from plait.backends.cuda.layout import Layout, aligned
 from plait.backends.cuda.steps import Compiled, Steps, reader
-from plait.backends.cuda.streams import LANES
+from plait.backends.cuda.streams import LANES, StreamPlan
 from plait.errors import MemoryLimitError
 from plait.graph.types import FLOAT32
 from plait.kernels import specs
@@ -58,6 +59,17 @@ class KernelLaunch(NamedTuple):
 Command: TypeAlias = Gemm | KernelLaunch
 
 
+@dataclass(frozen=True)
+class Script:
+    """Each step's commands, and what they need of each lane. `serial` names its graphs."""
+
+    steps: Sequence[Sequence[Command]]
+    streams: StreamPlan
+    scratch_bytes: Sequence[int]
+    blas_lanes: Collection[int]
+    serial: int = field(default_factory=itertools.count().__next__)
+
+
 def rounded_rows(rows: int) -> int:
     """Up to the next of eight sizes in each doubling."""
     step = max(_LEAST_ROW_STEP, 1 << max(rows.bit_length() - 4, 0))
@@ -71,36 +83,29 @@ def _pitch(rows: int, columns: int, row_stride: int, column_stride: int) -> int 
     return pitch if fits else None
 
 
-class Script:
-    """`record` is a lone request's, or None for a group, which has `shape[0]` records."""
+class ScriptWriter:
+    def __init__(self, steps: Steps, layout: Layout, most_blocks: int, compute_type: int) -> None:
+        self._steps, self._shape = steps, layout.shape
+        self._most_blocks, self._compute_type = most_blocks, compute_type
+        self._is_alone = layout.shape[0] == 1
+        # Of a group's table, only the addresses of weights are read, and all members share those.
+        self._table = layout.first_record()
+        self._scratch_bytes = [0] * LANES
 
-    _serial_numbers = itertools.count()
-
-    def __init__(
-        self,
-        steps: Steps,
-        shape: tuple[int, int],
-        rows: Sequence[int],
-        record: Sequence[int] | None,
-        most_blocks: int,
-        compute_type: int,
-    ) -> None:
-        self.serial, self.streams = next(self._serial_numbers), steps.streams
-        self.scratch_bytes = [0] * LANES
-        self._shape, self._most_blocks, self._compute_type = shape, most_blocks, compute_type
-        self._is_alone = record is not None
-        self._table = steps.table.tolist() if record is None else record
+    def write(self, rows: Sequence[int]) -> Script:
+        """`rows` has the height of each float `Dense`'s product."""
+        steps, lanes = self._steps, self._steps.streams.lanes
         counts = dict(zip(steps.products.tolist(), rows, strict=True))
-        self.steps = [
+        commands = [
             self._commands(step, steps.compiled[step.kernel], counts.get(step.start, 0), lane)
-            for step, lane in zip(steps.steps, self.streams.lanes, strict=True)
+            for step, lane in zip(steps.steps, lanes, strict=True)
         ]
-        self.blas_lanes = {
+        blas_lanes = {
             lane
-            for lane, commands in zip(self.streams.lanes, self.steps, strict=True)
-            if any(isinstance(command, Gemm) for command in commands)
+            for lane, own in zip(lanes, commands, strict=True)
+            if any(isinstance(command, Gemm) for command in own)
         }
-        del self._table
+        return Script(commands, steps.streams, self._scratch_bytes, blas_lanes)
 
     def _commands(self, step: Step, code: list[Compiled], rows: int, lane: int) -> list[Command]:
         if self._is_alone and not self._table[step.start]:
@@ -151,7 +156,7 @@ class Script:
             output = Region.SCRATCH, Matrix(used, length)
             after.append(self._launch(step, code[1], used))
             used += rows * length * FLOAT32.itemsize
-        self.scratch_bytes[lane] = max(self.scratch_bytes[lane], used)
+        self._scratch_bytes[lane] = max(self._scratch_bytes[lane], used)
         matrices = left, self._factor(step, spec.weights, length), output
         return [*before, Gemm((1, rows, depth, length), matrices, self._compute_type), *after]
 
