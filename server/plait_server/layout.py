@@ -24,9 +24,9 @@ class Layout:
     def of(cls, source: Source) -> Self:
         source.require_unique()
         folder = source.location
-        if not isinstance(folder, Path) or not folder.is_dir():
-            return cls(source.name, {"1": folder}, ModelConfig())
         try:
+            if not isinstance(folder, Path) or not folder.is_dir():
+                return cls(source.name, {"1": folder}, ModelConfig())
             config = read_config(folder)
             present = _present_versions(folder, config.file)
         except OSError as error:

@@ -1,13 +1,14 @@
 """A request that a model will answer, for people to start from."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import plait
 from plait_server.protocol import request
 from plait_server.protocol.datatypes import DATATYPES
-from plait_server.repository import ServedModel
+from plait_server.served import ServedModel
 
 _SIZES_TO_TRY = (4, 1, 48, 256)
 _MAX_ELEMENTS = 2**20
@@ -27,7 +28,7 @@ def sample_request(model: ServedModel) -> dict[str, Any] | None:
 def _find_by_trial(model: ServedModel) -> dict[str, Any] | None:
     for size in _SIZES_TO_TRY:
         try:
-            document = _made_up(model.program, size)
+            document = _made_up(model.inputs, size)
             feeds, fetch = model.arguments(request.from_document(document))
             model.interpreter.submit(feeds, fetch, _TRIAL_SECONDS).result()
         except plait.PlaitError:
@@ -36,11 +37,11 @@ def _find_by_trial(model: ServedModel) -> dict[str, Any] | None:
     return None
 
 
-def _made_up(program: plait.Program, size: int) -> dict[str, Any]:
+def _made_up(specs: Sequence[plait.TensorSpec], size: int) -> dict[str, Any]:
     """One row, with `size` for the other dynamic dims."""
-    leading = {spec.shape[0] for spec in program.inputs if spec.shape} - {None}
+    leading = {spec.shape[0] for spec in specs if spec.shape} - {None}
     inputs = []
-    for spec in program.inputs:
+    for spec in specs:
         if spec.dtype is None or (spec.kind == "optional" and spec.name.endswith(".lod")):
             continue
         shape = [

@@ -25,10 +25,10 @@ class ServedModel:
         config: ModelConfig | None = None,
         version: str = "1",
     ) -> None:
-        settings, config = settings or ServeSettings(), config or ModelConfig()
         serving = (
             settings if isinstance(settings, ServeSettings) else ServeSettings.model_construct()
         )
+        settings, config = settings or serving, config or ModelConfig()
         self.name, self.version, self.config, self.program_as_read = name, version, config, program
         self.program = program = with_reshapes(program, config)
         self.sample: dict[str, Any] | None = None

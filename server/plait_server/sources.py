@@ -113,11 +113,13 @@ def _entry(text: str) -> Source | Path:
 
 def _members(repository: Path) -> Iterator[Source]:
     for entry in sorted(repository.iterdir()):
-        try:
-            if not entry.name.startswith(".") and not _is_weights(entry) and _is_model(entry):
-                yield _named(entry)
-        except OSError:  # such as lost+found, or a folder that is being deleted
+        if entry.name.startswith(".") or entry.name == "lost+found" or _is_weights(entry):
             continue
+        try:
+            if _is_model(entry):
+                yield _named(entry)
+        except OSError:  # loading it will say why it cannot be read
+            yield Source(entry.name, entry)
 
 
 def _named(path: Path) -> Source:

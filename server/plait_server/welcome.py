@@ -33,12 +33,9 @@ def welcome(repository: Repository, settings: ServeSettings, host: str, port: in
 def _details(model: ServedModel) -> str:
     """Only what is not the usual."""
     versions, interpreter = model.metadata.versions, model.interpreter
-    unusual = (
-        versions != ["1"] and f"version {' and '.join(versions)}",
-        interpreter.place != "cpu" and interpreter.place,
-        interpreter.precision != "float32" and interpreter.precision,
-    )
-    return ", ".join([model.program.format, *filter(None, unusual)])
+    details = f"version {' and '.join(versions)}", interpreter.place, interpreter.precision
+    unusual = (each for each in details if each not in ("version 1", "cpu", "float32"))
+    return ", ".join([model.program.format, *unusual])
 
 
 def _curl_line(model: ServedModel, url: str, needs_key: bool) -> str:

@@ -199,6 +199,7 @@ def test_a_pbtxt_that_cannot_be_obeyed_is_refused_by_name(folder, pbtxt, cause):
         ("versions = {latest = 1, all = true}", "give one of latest, all and specific"),
         ('labels.y = "absent.txt"', "absent.txt: No such file"),
         ('labels.y = ["name", "a", "b", "c"]', "4 labels, but only 3 classes"),
+        ('labels.y = "config.pbtxt"', "it holds no labels"),
         ('labels.z = ["a"]', "names the output 'z'"),
         ("[[warmup]]\ninputs.x.shape = [2, 4]", "a warm-up request failed"),
         ('[[warmup]]\nfile = "absent.json"', "absent.json: No such file"),
@@ -207,7 +208,7 @@ def test_a_pbtxt_that_cannot_be_obeyed_is_refused_by_name(folder, pbtxt, cause):
 )
 def test_a_bad_toml_names_its_fault(folder, toml, cause):
     with pytest.raises(plait.ModelError, match=re.escape(cause)):
-        served(folder, config_toml=toml)
+        served(folder, config_toml=toml, config_pbtxt="\n")
 
 
 def test_our_schema_is_a_part_of_tritons():

@@ -237,3 +237,14 @@ def test_a_dead_worker_is_replaced_by_one_that_serves_the_same(server, folder):
     [metrics] = server.on_new_connections("GET", "/metrics", 1)
     assert f'plait_requests_total{{model="kept",status="200"}} {counted + 4}' in metrics.text
     assert "plait_worker_restarts_total 1.0" in metrics.text
+
+
+def test_when_all_workers_die_the_files_count(tmp_path, warm):
+    write(tmp_path, {"changed.onnx": times(1), "spoilt.onnx": times(1)})
+    with serve(tmp_path, "--workers", 2, env=warm) as server:
+        write(tmp_path, {"changed.onnx": times(2), "spoilt.onnx": "cut"})
+        for worker in workers_of(server):
+            worker.kill()
+        wait_for(lambda: server.log.read_text().count("a worker ended") == 2)
+        assert factors(server, "changed") == {2}
+        assert "no longer load" in error_of(server.infer("spoilt", ROW), 503)

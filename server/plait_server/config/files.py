@@ -43,7 +43,9 @@ def _parse_pbtxt(text: str) -> dict[str, Any]:
 def _read_labels(path: Path) -> list[str]:
     """A line's number is its class, so a blank one before the last label still counts."""
     with _blamed_on(path):
-        return [line.strip() for line in path.read_text("utf-8-sig").rstrip().split("\n")]
+        if not (text := path.read_text("utf-8-sig").rstrip()):
+            raise ValueError("it holds no labels")
+        return [line.strip() for line in text.split("\n")]
 
 
 @contextmanager

@@ -114,7 +114,9 @@ class Coordinator:
                         raise
                     logger.error("cannot serve %s: %s", name, error, extra=fields(model=name))
                     del self._served[name]
-                    self.statuses[name] = Status("UNAVAILABLE", "it was lost with the workers")
+                    self.statuses[name] = Status(
+                        "UNAVAILABLE", "all workers ended, and its files no longer load"
+                    )
             await member("mark", self.statuses)
             if self._has_started:
                 await member("started")
@@ -173,12 +175,13 @@ class Coordinator:
 
     async def _restore(self, member: Call, served: _Served) -> None:
         layout, digests = served.layout, None
-        with contextlib.suppress(plait.ModelError):
-            digests = await member("stage", layout, False)
-        if digests != served.digests:
-            if not self.members:
-                raise plait.ModelError("its files have changed since it was loaded")
-            await member("stage_copy", layout, await self.members[0]("export", layout.name))
+        if not self.members:  # with nobody to agree with, the files count, as after a restart
+            self._served[layout.name] = _Served(layout, await member("stage", layout, False))
+        else:
+            with contextlib.suppress(plait.ModelError):
+                digests = await member("stage", layout, False)
+            if digests != served.digests:
+                await member("stage_copy", layout, await self.members[0]("export", layout.name))
         await member("commit", layout.name)
 
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 
 import plait
+from plait.runtime.lifetimes import release_with
 from plait_server.layout import Layout
 from plait_server.lifecycle.threads import in_background
 from plait_server.loading import make_ready, read_program, read_sample
@@ -58,6 +59,7 @@ class Member:
         programs = await in_background(lambda: pickle.loads(exported))
 
         def load(version: str) -> ServedModel:
+            release_with(programs[version])
             model = self._model(layout, version, programs[version])
             model.sample = read_sample(model, layout)
             model.interpreter.prepare()
@@ -109,7 +111,8 @@ class Member:
                 await asyncio.sleep(_POLL_SECONDS)
             self._collect()
 
-        if retired := weakref.WeakSet(self._repository.versions(name)):
+        retired = weakref.WeakSet(self._repository.versions(name))
+        if self._repository.has_started:
             task = asyncio.create_task(wait_and_collect())
             self._collecting.add(task)
             task.add_done_callback(self._collecting.discard)

@@ -1,10 +1,10 @@
 """A model's fused graph, and the timeline of one run. Both name inner values."""
 
-import asyncio
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 
 import plait
 from plait_server.protocol import json_text
@@ -13,6 +13,8 @@ from plait_server.protocol.schemas import Error
 from plait_server.repository import ServedModel
 from plait_server.web.context import Model, Server
 from plait_server.web.options import described, read_body
+
+_LONGEST_RUN_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ def graph(model: Model) -> Graph:
 async def timeline(request: Request, model: Model, server: Server) -> Timeline:
     """Runs a JSON infer request step by step, which is slower than a usual run, and times each."""
     body = await read_body(request, server.settings.max_body_size)
-    return await asyncio.to_thread(_timeline, model, body)
+    return await run_in_threadpool(_timeline, model, body)
 
 
 def _graph(model: ServedModel, build: plait.BuildReport) -> Graph:
@@ -79,7 +81,9 @@ def _graph(model: ServedModel, build: plait.BuildReport) -> Graph:
 
 def _timeline(model: ServedModel, body: bytes) -> Timeline:
     feeds, fetch = model.arguments(from_document(json_text.parse(body)))
-    build = model.interpreter.describe(feeds, fetch)  # first, so that no span includes a build
+    # A profile cannot be stopped, so a usual run first shows that it will end. That warms it too.
+    model.interpreter.submit(feeds, fetch, _LONGEST_RUN_SECONDS).result()
+    build = model.interpreter.describe(feeds, fetch)
     profile = model.interpreter.profile(feeds, fetch)
 
     indices: defaultdict[tuple[object, ...], deque[int]] = defaultdict(deque)
