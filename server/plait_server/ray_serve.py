@@ -23,7 +23,8 @@ _NOT_UNDER_RAY = {
 def app(arguments: dict[str, Any]) -> serve.Application:
     """Takes `sources`, a list or a single one, and options of `plait serve` by their names."""
     options = dict(arguments)
-    sources = options.pop("sources", [])
+    given = options.pop("sources", [])
+    sources = [given] if isinstance(given, str) else given
     if refused := sorted(options.keys() & _NOT_UNDER_RAY):
         raise ValueError(f"these options do not apply under Ray Serve: {', '.join(refused)}")
     settings = ServeSettings(**options)  # a mistake is reported here, and not by each replica
@@ -36,12 +37,14 @@ def app(arguments: dict[str, Any]) -> serve.Application:
         autoscaling_config={"min_replicas": 1, "max_replicas": 8, "target_ongoing_requests": 16},
         logging_config={"enable_access_log": settings.access_log},
     )
-    return deployment.bind([sources] if isinstance(sources, str) else sources, options)
+    application: serve.Application = deployment.bind(sources, options)
+    return application
 
 
 def _share() -> dict[str, Any]:
     """Ray reserves cores but does not enforce them, and shows a replica its own GPUs first."""
-    assigned = ray.get_runtime_context().get_assigned_resources()
+    context: Any = ray.get_runtime_context()
+    assigned = context.get_assigned_resources()
     return {
         "threads": max(1, int(assigned.get("CPU", 1))),
         "place": "cuda" if assigned.get("GPU") else "cpu",

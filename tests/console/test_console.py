@@ -159,10 +159,14 @@ def test_a_large_graph_is_searched_and_linked_to_its_timeline(page, server):
     expect(page.get_by_role("option")).to_have_count(len(steps))
     chosen = page.get_by_role("option", selected=True)
 
-    page.fill("#find", "node/120/right")
+    page.locator("#find").press_sequentially("node/120/right")
     expect(chosen).to_contain_text("node/120/right")
-    expect(page.locator("#step")).to_contain_text("node/120/rightMatMul")
+    expect(page.locator("#step")).to_contain_text("node/120/right MatMul")
+    page.fill("#find", "node/121/")
+    page.press("#find", "Enter")
+    expect(chosen).to_contain_text("node/121/right")
     page.fill("#find", "")
+    expect(page.locator(".dim")).to_have_count(0)
 
     press(page, "Time this request")
     expect(page.locator("#timeline i")).to_have_count(len(steps))

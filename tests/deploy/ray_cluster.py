@@ -26,9 +26,11 @@ def run_isolated(*arguments, timeout):
     with TemporaryDirectory(prefix="ray") as home:
         Path(home, _BOOTSTRAP).write_text("provider: {type: local}\n")
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")}
+        # Ray's workers would give way to every other process, the load generator included.
+        ours = {"HOME": home, "RAY_TMPDIR": home, "RAY_worker_niceness": "0"}
         return subprocess.run(
             ["unshare", *namespaces, *start],
-            env=inherited | _QUIET | {"HOME": home, "RAY_TMPDIR": home},
+            env=inherited | _QUIET | ours,
             cwd=Path(__file__).parents[2],
             timeout=timeout,
         ).returncode

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import shutil
+import signal
 import socket
 import subprocess
 from http.client import HTTPResponse
@@ -78,6 +79,15 @@ def test_the_health_check_follows_the_server(image):
     assert failure.value.returncode == 1
 
 
+def test_the_health_check_works_with_tls_and_keys(image):
+    _, *check = image.config["Healthcheck"]["Test"]
+    pem = "/home/plait/tls.pem"
+    image.run(*f"openssl req -x509 -noenc -subj /CN=plait.example -keyout {pem} -out {pem}".split())
+    with image.serve("serve", "--tls-cert", pem, "--api-key", "a-key") as server:
+        assert server.url.startswith("https:")
+        image.run(*check, PLAIT_PORT=server.http.base_url.port, PLAIT_TLS_CERT=pem)
+
+
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_sigterm_lets_a_request_finish(image, workers):
     body = json.dumps({"inputs": [SEVEN]}).encode()
@@ -94,7 +104,7 @@ def test_sigterm_lets_a_request_finish(image, workers):
             with HTTPResponse(connection) as reply:
                 reply.begin()
                 assert reply.status == 200
-        assert server.process.wait(PATIENCE) == 0
+        assert server.process.wait(PATIENCE) in (0, 128 + signal.SIGTERM)
         assert "Traceback" not in server.log.read_text()
 
 

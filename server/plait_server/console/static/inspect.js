@@ -5,8 +5,6 @@ import { byId, count, html, percent } from "./dom.js";
 import { ROW_HEIGHT, drawEdges } from "./edges.js";
 import { drawTimeline, microseconds, timeByStep } from "./timeline.js";
 
-const KINDS = { native: "generated code", portable: "portable definition", borrowed: "ONNX's reference" };
-
 class GraphView {
   constructor({ steps, nodes }, run) {
     this.steps = steps;
@@ -20,7 +18,11 @@ class GraphView {
       byId("find").value = text;
       this.search();
     };
-    byId("graph-summary").textContent = `${count(steps.length, "step")} from ${count(this.sourceOps.size, "node")}`;
+    byId("graph-summary").replaceChildren(
+      `${count(steps.length, "step")} from ${count(this.sourceOps.size, "node")}`,
+      ...[...Map.groupBy(steps, (step) => step.kind)].map(([kind, its]) =>
+        html("span", { class: `kind ${kind}` }, `${its.length} ${kind}`)),
+    );
     byId("timeline").replaceChildren(...(run ? drawTimeline(run, (index) => this.choose(index), find) : []));
     byId("steps").replaceChildren(html("div", {}, this.rows, this.edges.drawing));
     byId("steps").onkeydown = (event) => {
@@ -30,7 +32,9 @@ class GraphView {
       this.choose(this.chosen + move);
     };
     byId("find").oninput = () => this.search();
-    byId("find").onkeydown = (event) => event.key === "Enter" && this.search(this.chosen);
+    byId("find").onkeydown = (event) => {
+      if (event.key === "Enter") this.search(this.chosen);
+    };
     byId("step").replaceChildren();
     this.choose(0);
     this.search();
@@ -38,12 +42,13 @@ class GraphView {
 
   row({ index, op, outputs, sources }) {
     const time = this.times.get(index);
+    const others = sources.length > 1 ? ` +${sources.length - 1}` : "";
     const style = { height: `${ROW_HEIGHT}px`, paddingLeft: `${this.edges.width}px` };
     return html("div", { id: `step-${index}`, role: "option", style, onclick: () => this.choose(index) },
       html("small", { class: "quiet" }, String(index)),
       html("b", { title: op }, op),
       html("code", { class: "quiet" }, Object.values(outputs).join(", ")),
-      html("span", { class: "quiet" }, sources[0] ?? "", sources.length > 1 ? ` +${sources.length - 1}` : ""),
+      html("span", { class: "source quiet" }, html("bdi", {}, sources[0] ?? "", others)),
       time === undefined ? [] : html("small", { class: "cost" },
         html("i", { style: { width: percent(time / this.slowest) } }), microseconds(time)));
   }
@@ -80,14 +85,14 @@ class GraphView {
 
   details({ index, op, kind, outputs, sources, waits_for }) {
     const part = (title, items) => (items.length ? [html("h2", {}, title), html("ul", {}, items)] : []);
-    const pair = (name, note = "") => html("li", {}, html("code", {}, name), html("span", { class: "quiet" }, note));
+    const pair = (name, note = "") => html("li", {}, html("code", {}, name), " ", html("span", { class: "quiet" }, note));
     const link = (other) =>
       html("li", {}, html("button", { onclick: () => this.choose(other) }, `${other} ${this.steps[other].op}`));
     const followers = this.steps.filter((step) => step.waits_for.includes(index)).map((step) => step.index);
     const time = this.times.has(index) ? `, ${microseconds(this.times.get(index))}` : "";
     return [
       html("h3", {}, op),
-      html("p", { class: `kind ${kind}` }, `Step ${index}, ${KINDS[kind] ?? kind}${time}`),
+      html("p", { class: `kind ${kind}` }, `Step ${index}, ${kind}${time}`),
       ...part("Source nodes", sources.map((name) => pair(name, this.sourceOps.get(name)))),
       ...part("Gives", Object.entries(outputs).map(([name, type]) => pair(name, type))),
       ...part("After", waits_for.map(link)),

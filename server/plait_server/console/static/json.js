@@ -8,19 +8,20 @@ function flatArray(text, most) {
   return `[${items.slice(0, most).concat(rest).join(", ")}]`;
 }
 
-/** An array of numbers stays on one line, cut after `most` of them. */
+/** One tensor to a line. An array of numbers is cut after `most` of them. */
 export function laidOut(text, most = Infinity) {
-  const open = [];
-  const newLine = () => `\n${"  ".repeat(open.filter((bracket) => bracket === "{").length)}`;
-  let result = "";
+  let [result, depth] = ["", 0];
+  const gap = (level, inline) => (depth <= 2 ? `\n${"  ".repeat(level)}` : inline);
   for (const [piece] of text.matchAll(PIECE)) {
-    if (piece === "{" || piece === "[") open.push(piece);
-    if (piece === "}" || piece === "]") open.pop();
-    if (piece === "{") result += piece + newLine();
-    else if (piece === "}") result += newLine() + piece;
-    else if (piece === ",") result += open.at(-1) === "{" ? piece + newLine() : ", ";
+    if (piece === "{" || piece === "[") {
+      depth += 1;
+      result += piece + gap(depth, "");
+    } else if (piece === "}" || piece === "]") {
+      result += gap(depth - 1, "") + piece;
+      depth -= 1;
+    } else if (piece === ",") result += piece + gap(depth, " ");
     else if (piece === ":") result += ": ";
-    else result += piece.length > 1 && piece[0] === "[" ? flatArray(piece, most) : piece;
+    else result += piece[0] === "[" ? flatArray(piece, most) : piece;
   }
   return result;
 }

@@ -38,7 +38,7 @@ async function send(path, signal) {
   try {
     const reply = await call(path, { body: byId("body").value, signal });
     const seconds = (performance.now() - started) / 1000;
-    showResult(`200 in ${duration(seconds)}`, laidOut(reply, MOST_ELEMENTS_SHOWN), "success");
+    showResult(`200 OK, ${duration(seconds)}`, laidOut(reply, MOST_ELEMENTS_SHOWN), "success");
   } catch (error) {
     if (!signal.aborted) showResult(error instanceof Refusal ? error.status : "No answer", error.message, "failed");
   } finally {
