@@ -199,6 +199,12 @@ CASES = {
         "(float[n, m] a, int64[j, k] i) => (float[] y) { y = GatherElements <axis = 1> (a, i) }",
         [[normal(n, m), RANDOM.integers(-m, m, (n - n // 2, 3))] for n, m in MATRICES],
     ),
+    "scattered-elements": case(
+        """(float[n, m] a, int64[j, k] i, float[j, k] new) => (float[n, m] y) {
+            y = ScatterElements <axis = -1> (a, i, new)
+        }""",
+        [[normal(n, m), RANDOM.integers(-m, m, (n, 3)), normal(n, 3)] for n, m in MATRICES],
+    ),
     "tuples": case(
         """(float[n, m, k] a, int64[t, 2] i, float[t, k] new) => (float[?, ?] y, float[?, ?, ?] z) {
             y = GatherND(a, i)  z = ScatterND(a, i, new)

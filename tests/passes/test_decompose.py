@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import plait
-from tests.helpers import assert_close, assert_same_bits, normal, portable, program
+from tests.helpers import assert_close, assert_same_bits, normal, ops_of, portable, program
 
 X = np.concatenate([normal(200) * 9, np.arange(-300, 300, dtype=np.float32) / 4])
 
@@ -77,3 +77,36 @@ def test_a_quantised_product_is_exact():
         step=np.float32(0.3),
     )
     check(model, {"x": codes(np.uint8, 7, 36)})
+
+
+IMAGE = normal(2, 8, 4, 6) + 3
+SPELLED_OUT = [
+    "y = InstanceNormalization(x, gain, shift)",
+    "y = GroupNormalization <num_groups = 2> (x, gain, shift)",
+    "y = LpNormalization <axis = 1> (x)",
+    "y = GlobalMaxPool(x)",
+    "s = DepthToSpace <blocksize = 2> (x)  y = Neg(s)",
+    's = DepthToSpace <blocksize = 2, mode = "CRD"> (x)  y = Neg(s)',
+    "s = SpaceToDepth <blocksize = 2> (x)  y = Neg(s)",
+    'y = Einsum <equation = "nchw,ncvw->vnch"> (x, x)',
+    'y = Einsum <equation = "nchw,cwk->nhk"> (x, cube)',
+    "i = Cast <to = 6> (x)  n = Neg(i)  a = Abs(n)  y = Cast <to = 1> (a)",
+    "y = Attention <is_causal = 1, softcap = 3.0> (x, few, few)",
+    "y = Attention(x, few, few, flags)",
+    "y, k, v = Attention <is_causal = 1> (x, few, few, bias, few, few)",
+    "y = RotaryEmbedding(x, table, table, places)",
+    "y = RotaryEmbedding <interleaved = 1, rotary_embedding_dim = 4> (x, short, short, places)",
+]
+
+
+@pytest.mark.parametrize("body", SPELLED_OUT)
+def test_ops_without_kernels_are_spelled_out_in_ops_with_them(body):
+    weights = {
+        "gain": normal(8), "shift": normal(8, seed=1), "cube": normal(8, 6, 5),
+        "few": normal(2, 2, 5, 6), "bias": normal(8, 4, 10), "flags": np.tri(4, 5, -1, bool),
+        "table": normal(9, 3), "short": normal(9, 2), "places": np.arange(8).reshape(2, 4),
+    }  # fmt: skip
+    model = program(f"(float[2, 8, h, 6] x) => (float[] y) {{ {body} }}", 23, **weights)
+    check(model, {"x": IMAGE}, assert_close)
+    if "Attention" in body:
+        assert "ScoredAttention" in ops_of(model)

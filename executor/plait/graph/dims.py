@@ -124,11 +124,17 @@ class Expr:
         raise UndecidedError(self)
 
     def __add__(self, other: Dim) -> Dim:
-        total = Counter(self.terms)
-        total.update(_terms(other))
+        if isinstance(other, int) and not other:
+            return self
+        total = dict(self.terms)
+        for atoms, factor in _terms(other).items():
+            total[atoms] = total.get(atoms, 0) + factor
         return _normal(total)
 
     def __mul__(self, other: Dim) -> Dim:
+        if isinstance(other, int):
+            terms = {atoms: factor * other for atoms, factor in self.terms.items()}
+            return self if other == 1 else _normal(terms)
         total: Counter[Monomial] = Counter()
         for left, left_factor in self.terms.items():
             for right, right_factor in _terms(other).items():
@@ -230,6 +236,8 @@ def evaluate(dim: Dim, value_of: Callable[[Symbol], int]) -> int:
 
 def bounds(dim: Dim) -> Bounds:
     """The least and the greatest value that `dim` may take."""
+    if isinstance(dim, int):
+        return dim, dim
     low: float = 0
     high: float = 0
     for atoms, factor in _terms(dim).items():
@@ -303,12 +311,16 @@ def scaled(dim: Dim, scale: float) -> Dim:
 
 
 def surely_at_most(a: Dim, b: Dim) -> bool:
+    if isinstance(a, int) and isinstance(b, int):
+        return a <= b
     lesser, greater = _arguments(a, "min"), _arguments(b, "max")
-    pairs = [(a, b), *((low, high) for low in lesser for high in greater)]
+    pairs = {(a, b), *((low, high) for low in lesser for high in greater)}
     return any(bounds(high - low)[0] >= 0 for low, high in pairs)
 
 
-def _extreme(function: str, dims: Iterable[Dim], beats: Callable[[Dim, Dim], bool]) -> Dim:
+def _extreme(function: str, dims: tuple[Dim, ...], beats: Callable[[Dim, Dim], bool]) -> Dim:
+    if all(isinstance(dim, int) for dim in dims):
+        return FUNCTIONS[function](dims)
     kept: list[Dim] = []
     for dim in _flattened(dims, function):
         if not any(beats(other, dim) for other in kept):
@@ -345,10 +357,10 @@ def _is_capped(dim: Dim, original: Dim) -> bool:
 
 def equal(a: Dim, b: Dim) -> Dim:
     """1 where the two are equal, else 0."""
+    if a == b:
+        return 1
     low, high = bounds(a - b)
-    if low > 0 or high < 0:
-        return 0
-    return 1 if a == b else _call("equal", sorted((a, b), key=_key), (0, 1))
+    return 0 if low > 0 or high < 0 else _call("equal", sorted((a, b), key=_key), (0, 1))
 
 
 def at_most(a: Dim, b: Dim) -> Dim:

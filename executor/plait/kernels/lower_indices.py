@@ -105,28 +105,46 @@ def gather(lowering: Lowering, x: Value, indices: Value, *, axis: int) -> None:
     gather_into(lowering, result, data, lowering.view(indices), axis)
 
 
+def _standing_still(view: View, axis: int) -> View:
+    """Where an index takes the place of the loop along `axis`."""
+    return replace(view, strides=(*view.strides[:axis], 0, *view.strides[axis + 1 :]))
+
+
 @lowers("GatherElements", needs=specs.Gather)
 def gather_elements(lowering: Lowering, x: Value, indices: Value, *, axis: int) -> None:
     data, axis = lowering.view(x), axis % x.rank
-    sources = replace(data, strides=(*data.strides[:axis], 0, *data.strides[axis + 1 :]))
-    places = lowering.view(indices)
+    sources, places = _standing_still(data, axis), lowering.view(indices)
     _emit_gather(lowering, lowering.result(), sources, places, x.shape[axis], data.strides[axis])
+
+
+def _emit_by_tuples(
+    lowering: Lowering,
+    listed: View,
+    pointed: View,
+    indices: View,
+    axes: View,
+    coordinate_stride: Dim,
+) -> None:
+    """`pointed` and `indices` have strides over `listed`'s shape. `axes` are those indexed."""
+    scatters = lowering.node.op.startswith("Scatter")
+    views = (pointed, listed) if scatters else (listed, pointed)
+    rows, length, (output, data, places) = _rows_with_one_index(
+        listed.shape, range(len(listed.shape)), *views, indices
+    )
+    kernel = ByTuples(
+        rows, output, length, data, places, coordinate_stride, axes.shape, axes.strides, scatters
+    )
+    lowering.emit(kernel, listed, 3 * MOVE_COST)
 
 
 def _by_tuples(lowering: Lowering, indexed: View, listed: View, indices: Value) -> None:
     """`listed` has an item for each tuple of `indices`, and `indexed` is what they point into."""
-    scatters = lowering.node.op == "ScatterND"
     places, depth = lowering.view(indices), int(indices.shape[-1])
     tail = indexed.strides[depth:]
     pointed = replace(indexed, strides=(*[0] * (indices.rank - 1), *tail))
     tuples = replace(places, strides=(*places.strides[:-1], *[0] * len(tail)))
-    views = (pointed, listed) if scatters else (listed, pointed)
-    rows, length, (output, data, coordinates) = _rows_with_one_index(
-        listed.shape, range(len(listed.shape)), *views, tuples
-    )
-    axes = indexed.shape[:depth], indexed.strides[:depth]
-    kernel = ByTuples(rows, output, length, data, coordinates, places.strides[-1], *axes, scatters)
-    lowering.emit(kernel, listed, 3 * MOVE_COST)
+    axes = indexed.transposed(range(depth))
+    _emit_by_tuples(lowering, listed, pointed, tuples, axes, places.strides[-1])
 
 
 def _has_plain_tuples(node: Node) -> bool:
@@ -146,3 +164,13 @@ def scatter_nd(lowering: Lowering, x: Value, indices: Value, updates: Value, **_
     result = lowering.result()
     lowering.map(result, [lowering.view(x)], Formula())
     _by_tuples(lowering, result, lowering.view(updates), indices)
+
+
+@lowers("ScatterElements", when=lambda node: node.attributes["reduction"] == "none", needs=ByTuples)
+def scatter_elements(
+    lowering: Lowering, x: Value, indices: Value, updates: Value, *, axis: int, **_: object
+) -> None:
+    result, axis = lowering.result(), axis % x.rank
+    lowering.map(result, [lowering.view(x)], Formula())
+    pointed, places = _standing_still(result, axis), lowering.view(indices)
+    _emit_by_tuples(lowering, lowering.view(updates), pointed, places, result.transposed([axis]), 0)

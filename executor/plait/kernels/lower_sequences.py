@@ -248,7 +248,7 @@ def viterbi(
         int(tags),
         rows,
         operand(lowering.view(transitions)),
-        tuple(end and operand(lowering.view(end)) for end in (*ends, None, None)[:2]),
+        tuple(operand(lowering.view(end)) if end else None for end in (*ends, None, None)[:2]),
         operand(scores),
         steps_back,
     )

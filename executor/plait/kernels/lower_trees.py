@@ -68,7 +68,11 @@ def forest(
     abreast = min(len(roots), _MOST_ABREAST)
     tops = np.append(roots, [~len(leaves)] * (-len(roots) % abreast)).astype(np.int64)
     votes = np.pad(np.where(np.isnan(leaves), 0.0, leaves), ((0, 1), (0, 0)))
-    tables = map(constant_address, (tops, splits.view(np.int64), np.ascontiguousarray(votes)))
+    tables = (
+        constant_address(tops),
+        constant_address(splits.view(np.int64)),
+        constant_address(votes),
+    )
     result, length = lowering.result(), leaves.shape[1]
     output, rows = operand(result), operand(lowering.view(x))
     divisor = len(roots) if aggregate == "AVERAGE" else 1

@@ -52,6 +52,9 @@ class Shapes(ABC):
         for shape in shapes:
             merged = []
             for a, b in zip_longest(reversed(result), reversed(shape), fillvalue=1):
+                if a == b or 1 in (a, b):
+                    merged.append(b if a == 1 else a)
+                    continue
                 fits = dims.maximum(dims.equal(a, b), dims.equal(a, 1), dims.equal(b, 1))
                 self.require(fits, "shapes {} and {} do not broadcast", result, shape)
                 merged.append(dims.broadcast(a, b))

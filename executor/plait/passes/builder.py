@@ -242,6 +242,8 @@ def _typed(values: Sequence[Value]) -> bool:
 
 
 def _changes_nothing(node: Node) -> bool:
+    if node.op == "Transpose" and node.attributes["perm"] and node.outputs[0].type:
+        return list(node.attributes["perm"]) == list(range(len(node.attributes["perm"])))
     if node.op not in ("Expand", "Flatten", "Reshape", "Tile"):
         return False
     return node.outputs[0].type is not None and node.outputs[0].type == node.operands[0].type

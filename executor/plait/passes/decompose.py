@@ -11,7 +11,10 @@ from typing import Any
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32, INT64, Array
+from plait.graph.types import FLOAT32, Array
+from plait.passes import decompose_arrays as arrays
+from plait.passes import decompose_attention as attention
+from plait.passes import decompose_norms as norms
 from plait.passes import decompose_quantised as quantised
 from plait.passes.emitting import Emit, per_channel
 
@@ -58,8 +61,12 @@ def _cast_like(emit: Emit, x: Value, like: Value, **given: Any) -> Value:
     return emit("Cast", x, to=like.dtype, **given)
 
 
-def _global_average_pool(emit: Emit, x: Value) -> Value | None:
-    return emit("ReduceMean", x, Value.of(np.arange(2, x.rank))) if x.rank > 2 else None
+def _abs(emit: Emit, x: Value) -> Value | None:
+    return emit("Max", x, emit("Neg", x)) if x.dtype.kind == "i" else None
+
+
+def _global_pool(reduction: str, emit: Emit, x: Value) -> Value | None:
+    return emit(reduction, x, Value.of(np.arange(2, x.rank))) if x.rank > 2 else None
 
 
 def _power(emit: Emit, x: Value, exponent: Value) -> Value | None:
@@ -81,20 +88,6 @@ def _without_bias(
     return emit("Add", emit(op, x, w, **given), per_channel(emit, bias, x.rank))
 
 
-def _trilu(emit: Emit, x: Value, k: Value | None = None, *, upper: int) -> Value | None:
-    if x.dtype.kind not in "fiub" or x.constant is not None:
-        return None
-    zero, one = (Value.of(np.array(number, INT64)) for number in (0, 1))
-    rows, columns = (
-        emit("Range", zero, emit("Gather", emit("Shape", x), Value.of(np.array(axis))), one)
-        for axis in (-2, -1)
-    )
-    diagonals = emit("Sub", columns, emit("Unsqueeze", rows, Value.of(np.array([1]))))
-    limit = emit("Reshape", emit("Cast", k or zero, to=INT64), Value.of(np.zeros(0, INT64)))
-    kept = emit("GreaterOrEqual" if upper else "LessOrEqual", diagonals, limit)
-    return emit("Where", kept, x, Value.of(np.zeros((), x.dtype)))
-
-
 DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "Conv": partial(_without_bias, "Conv"),
     "ConvInteger": quantised.integer_convolution,
@@ -110,7 +103,18 @@ DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "CastLike": _cast_like,
     "ConstantOfShape": _constant_of_shape,
     "Gemm": _gemm,
-    "GlobalAveragePool": _global_average_pool,
+    "GlobalAveragePool": partial(_global_pool, "ReduceMean"),
     "Pow": _power,
-    "Trilu": _trilu,
+    "Abs": _abs,
+    "GlobalMaxPool": partial(_global_pool, "ReduceMax"),
+    "DepthToSpace": arrays.depth_to_space,
+    "Einsum": arrays.einsum,
+    "Lookup": arrays.lookup,
+    "SpaceToDepth": arrays.space_to_depth,
+    "Trilu": arrays.trilu,
+    "Attention": attention.attention,
+    "RotaryEmbedding": attention.rotary_embedding,
+    "GroupNormalization": norms.group_norm,
+    "InstanceNormalization": norms.instance_norm,
+    "LpNormalization": norms.lp_norm,
 }

@@ -1,6 +1,6 @@
 """What decompositions share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -14,4 +14,15 @@ Emit: TypeAlias = Callable[..., Value]
 
 def per_channel(emit: Emit, vector: Value, rank: int) -> Value:
     """A vector, shaped to broadcast along axis 1 of a tensor of this rank."""
-    return emit("Reshape", vector, Value.of(np.array([-1, *[1] * (rank - 2)], INT64)))
+    return emit("Reshape", vector, integers([-1, *[1] * (rank - 2)]))
+
+
+def integers(numbers: int | Sequence[int]) -> Value:
+    return Value.of(np.array(numbers, INT64))
+
+
+def extents(emit: Emit, x: Value, groups: Iterable[Sequence[int]]) -> Value:
+    """A shape, with the product of the extents of `x` along each group of axes."""
+    shape = emit("Shape", x)
+    products = (emit("ReduceProd", emit("Gather", shape, integers(axes))) for axes in groups)
+    return emit("Concat", integers([]), *products, axis=0)

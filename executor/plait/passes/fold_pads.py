@@ -22,7 +22,9 @@ def into_convolution(root: Op) -> Replacement | None:
         return None
     if any(given and given.value.constant is None for given in (pads, axes)):
         return None
-    widths = pad_widths(pads.value.elements, axes and constant_ints(axes.value), x.value.rank)
+    widths = pad_widths(
+        pads.value.elements, constant_ints(axes.value) if axes else None, x.value.rank
+    )
     added = [int(width[side]) for side in (0, 1) for width in widths[2:]]
     if widths[:2] != [(0, 0), (0, 0)] or min(added) < 0:
         return None

@@ -41,7 +41,7 @@ class SubBlock(Repeatable):
             return None
         run = self._start(repetition.inputs)
         segment = _only_segment(run, repetition)
-        trips = segment and _repeat(run, segment, repetition, self._threads)
+        trips = _repeat(run, segment, repetition, self._threads) if segment else None
         self._refusals += trips is None
         return trips
 

@@ -28,9 +28,9 @@ _HOST_COST_PER_BYTE = 40
 _LEAST_PARALLEL_SAVING = 20_000_000
 """In multiply-adds. Handing work to another thread takes about this long."""
 _INDEXED_BY = {
-    **dict.fromkeys(["Gather", "GatherElements", "GatherND", "ScatterND", "Viterbi"], 1),
+    **dict.fromkeys(["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"], 1),
     **dict.fromkeys(["RNN", "GRU", "LSTM"], 4),
-    "RaggedViterbi": 1,
+    **dict.fromkeys(["Viterbi", "RaggedViterbi"], 1),
     "RaggedRecurrence": 2,
 }
 """The input whose elements a kernel checks, for each op whose kernel may refuse one."""

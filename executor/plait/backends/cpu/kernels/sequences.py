@@ -42,7 +42,7 @@ class _Cells:
         self.output, self.projected, self.state = (
             request.tensor(operand).at(way) for operand in (spec.output, spec.projected, spec.state)
         )
-        self.extras = spec.extras and request.tensor(spec.extras).at(way)
+        self.extras = request.tensor(spec.extras).at(way) if spec.extras else None
         weights = request.pointer(spec.weights, FLOAT32) + way * sum(self.widths) * self.size
         self.panels = Tensor(k, weights, [self.size * PANEL, PANEL, 1])
 

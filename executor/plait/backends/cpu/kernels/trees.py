@@ -22,7 +22,8 @@ def _descend(k: Code, splits: Num, row: Tensor, node: Num) -> Num:
     record = splits + k.max(node, 0) * SPLIT.itemsize
 
     def field(name: str) -> Pointer:
-        dtype, offset = (SPLIT.fields or {})[name][:2]
+        assert SPLIT.fields
+        dtype, offset = SPLIT.fields[name][:2]
         return Pointer.at(record + offset, dtype.base)
 
     value, threshold = row.at(field("feature")[0]).pointer[0], field("threshold")[0]
