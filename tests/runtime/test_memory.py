@@ -3,7 +3,6 @@
 import gc
 import os
 import resource
-import time
 import weakref
 
 import numpy as np
@@ -15,15 +14,9 @@ from plait.cache.store import store
 from plait.runtime.executable import BUILDS
 from tests.helpers import assert_same_bits, encoder, ints, normal, program, tokens
 from tests.runtime.models import BRANCHES
+from tests.server.process import wait_for
 
 MIB = 1 << 20
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.001)
 
 
 def entries():
@@ -42,7 +35,7 @@ def test_all_that_a_program_needed_goes_with_it(empty_cache):
         interpreter.submit(feeds).result()
         assert all(entries()[level] > count for level, count in before.items())
         del interpreter
-        eventually(lambda: entries() == before and set(store()._weights) == weights)
+        wait_for(lambda: entries() == before and set(store()._weights) == weights)
     mapped = {m.path for m in psutil.Process().memory_maps() if str(empty_cache) in m.path}
     assert len(mapped) == len(weights)
     assert_same_bits(kept.run(tokens(2, 7)), expected)
@@ -55,17 +48,17 @@ def test_builds_stay_while_an_equal_program_lives(empty_cache):
     other = plait.Interpreter(program("(float[n] x) => (float[n] y) { y = Relu(x) }"))
     other.run({"x": [1]})
     del old, other
-    eventually(lambda: len(BUILDS.values()) == 1)
+    wait_for(lambda: len(BUILDS.values()) == 1)
     assert BUILDS.values() == [build()]
     del new
-    eventually(lambda: build() is None)
+    wait_for(lambda: build() is None)
 
 
 def test_memory_is_flat_over_many_loads_of_new_weights(empty_cache):
     def cycle(seed):
         text = "(float[n, 512] x) => (float[n, 512] y) { p = MatMul(x, w)  y = Tanh(p) }"
         plait.Interpreter(program(text, w=normal(512, 512, seed=seed))).run({"x": normal(4, 512)})
-        eventually(lambda: not any(entries().values()))
+        wait_for(lambda: not any(entries().values()))
 
     def size_after(seeds):
         for seed in seeds:

@@ -1,13 +1,15 @@
 """What waits in the shared queue: its order, and what becomes of it if nobody wants it."""
 
+import sys
 import weakref
 from concurrent.futures import wait
 
+import numpy as np
 import pytest
 
 import plait
 from plait.runtime.scheduler import Scheduler
-from tests.helpers import encoder, normal, program, tokens
+from tests.helpers import assert_same_bits, encoder, normal, program, tokens
 from tests.runtime.models import ENDLESS, RECURRENCE
 from tests.runtime.test_scheduling import PATIENCE, blocked_queue
 
@@ -74,3 +76,38 @@ def test_a_worker_survives_an_error_of_any_kind(monkeypatch, method):
     with blocked_queue():
         interpreter.submit({"x": [1]}).add_done_callback(broken)
     assert interpreter.submit({"x": [2]}).result(PATIENCE)["y"] == -2
+
+
+def test_a_worker_survives_an_exit_from_a_hook():
+    model = program("(float[n] x) => (float[n] y) { y = Neg(x) }")
+    leaving = plait.Interpreter(model, 1)
+    leaving.add_hook(sys.exit)
+    assert "SystemExit" in str(leaving.submit({"x": [1]}).exception(PATIENCE))
+    assert plait.Interpreter(model, 1).submit({"x": [2]}).result(PATIENCE)["y"] == -2
+
+
+def test_groups_are_limited_by_bytes():
+    text = "(float[n, 1] x) => (float[n, 1024] y) { y = MatMul(x, w) }"
+    interpreter = plait.Interpreter(program(text, w=normal(1, 1024)), 1)
+    with blocked_queue():
+        fetches = [interpreter.submit({"x": normal(6000, 1)}) for _ in range(4)]  # 23 MiB each
+    wait(fetches, PATIENCE)
+    assert [fetch.group_size for fetch in fetches] == [3, 3, 3, 1]
+
+
+def test_a_dynamically_quantised_model_has_the_same_bits_in_a_group():
+    text = """(float[n, 64] x) => (float[n, 64] y) {
+        h = MatMul(x, first)
+        q, scale, zero = DynamicQuantizeLinear(h)
+        sums = MatMulInteger(q, second, zero)
+        real = Cast <to = 1> (sums)
+        y = Mul(real, scale)
+    }"""
+    second = (normal(64, 64, seed=1) * 30).astype(np.int8)
+    interpreter = plait.Interpreter(program(text, first=normal(64, 64), second=second), 1)
+    requests = [{"x": normal(rows, 64) * 10**rows} for rows in (1, 2, 5)]
+    with blocked_queue():
+        fetches = [interpreter.submit(feeds) for feeds in requests]
+    for fetch, feeds in zip(fetches, requests, strict=True):
+        assert_same_bits(fetch.result(PATIENCE), interpreter.run(feeds))
+        assert fetch.group_size == 3

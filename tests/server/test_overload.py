@@ -6,11 +6,18 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from tests.helpers import model_bytes
 from tests.server.process import PATIENCE, serve, wait_for
 from tests.server.samples import DIGITS, FOREVER, SEVEN, data_of, error_of, save_model, tensor
 
 QUEUE, QUEUE_BYTES = 8, 1 << 20
 COUNT = "/v2/models/count/infer"
+# Sequences have no native kernels, so each trip is Python that holds the GIL.
+HOST_STEPS = """(int64 times) => (float[1] y) <float[1] x = {1}, bool yes = {1}, int64 zero = {0}> {
+    y = Loop(times, yes, x) <body = step (int64 i, bool go, float[1] a) => (bool on, float[1] b) {
+        on = Identity(go)  items = SequenceConstruct(a, a)  b = SequenceAt(items, zero)
+    }>
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -120,3 +127,16 @@ def test_the_most_urgent_request_starts_first(send):
     second.close()
     assert total_from(third) == 3
     unmarked.close()
+
+
+def test_health_and_metrics_answer_while_every_thread_runs_python(tmp_path):
+    (tmp_path / "count.onnx").write_bytes(model_bytes(HOST_STEPS))
+    with serve(tmp_path / "count.onnx", "--threads", 4) as server, ExitStack() as stack:
+        for _ in range(16):
+            connection = stack.enter_context(closing(http.client.HTTPConnection(server.address)))
+            connection.request("POST", COUNT, json.dumps({"inputs": [FOREVER]}))
+        wait_for(lambda: in_flight(server) == 16)
+        assert server.http.get("/v2/health/ready").status_code == 200
+        assert in_flight(server) == 16
+        stack.close()
+        assert data_of(server.infer("count", times(2))) == {"y": [1]}

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from plait.errors import RunError
 from plait.runtime.requests import Request
 from plait.runtime.run import Run
-from plait.runtime.work_queue import WorkQueue
+from plait.runtime.work_queue import WorkQueue, surviving
 
 _Job = TypeVar("_Job")
 
@@ -37,8 +38,14 @@ def run_together(group: Sequence[Member]) -> None:
     except Exception as error:
         for run in runs:
             run.fail(error)
-    for request, run in group:
-        request.end(run)
+    except BaseException as error:
+        # Ctrl+C, or an exit from a hook. It goes on up, but no caller is left waiting.
+        for run in runs:
+            run.fail(RunError(f"the run was interrupted by {type(error).__name__}"))
+        raise
+    finally:
+        for request, run in group:
+            request.end(run)
 
 
 def take_groups(waiting: Iterator[Request], pace: int = 1) -> list[list[Member]]:
@@ -95,7 +102,8 @@ class SharedQueue:
             elif run.plan.cost > _LONG_COST * self.pace:
                 _wait_in(self._long, request, group)
             else:
-                run_together(group)
+                with surviving():
+                    run_together(group)
 
 
 def _wait_in(queue: WorkQueue[_Job], request: Request, job: _Job) -> None:

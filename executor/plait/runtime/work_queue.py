@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import itertools
+import logging
 import os
 import threading
 from collections import OrderedDict, deque
@@ -18,11 +20,20 @@ _Rank: TypeAlias = tuple[int, int]
 _rank_of = itemgetter(0)
 
 
+@contextlib.contextmanager
+def surviving() -> Iterator[None]:
+    """A worker that ended would leave its queue unserved, with nothing to show for it."""
+    try:
+        yield
+    except BaseException:
+        logging.getLogger("plait").exception("A worker met an error, and goes on")
+
+
 class WorkQueue(Generic[_Job]):
     """Jobs wait in lanes, which take turns so that a busy model does not starve another.
 
     A worker calls `serve` with an iterator over one lane's jobs, highest priority first and then
-    oldest first. It takes as many as it likes, and must raise nothing.
+    oldest first. It takes as many as it likes.
     """
 
     def __init__(self, threads: int, serve: Callable[[Iterator[_Job]], None]) -> None:
@@ -78,7 +89,8 @@ class WorkQueue(Generic[_Job]):
 
     def _work(self) -> None:
         while True:
-            self._next()()
+            with surviving():
+                self._next()()
 
     def _next(self) -> Callable[[], None]:
         with self._arrived:
