@@ -9,6 +9,7 @@ from plait.kernels.formulas import FORMULAS
 from plait.runtime.executable import Executable
 from tests.cuda.kernel_specs import kernels_of
 from tests.helpers import assert_close, normal, portable, program
+from tests.kernels import other_cases
 from tests.kernels.cases import CASES, attention, case
 from tests.kernels.test_formulas import CALLS, TYPES, A, B
 
@@ -35,12 +36,17 @@ OWN_CASES = {
         w=normal(9, 5),
     ),
 }
-ALL_CASES = CASES | OWN_CASES
+ALL_CASES = CASES | OWN_CASES | other_cases.CASES
+"""Those for kernels that only the CPU has run here as host steps between segments."""
+
+
+def program_of(case):
+    return case.program if isinstance(case, other_cases.Case) else plait.load(case.model)
 
 
 @pytest.mark.parametrize("name", ALL_CASES)
 def test_kernels_match_the_portable_ops_alone_and_in_groups(gpu, name, monkeypatch):
-    model, runs = plait.load(ALL_CASES[name].model), ALL_CASES[name].feeds
+    model, runs = program_of(ALL_CASES[name]), ALL_CASES[name].feeds
     interpreter = plait.Interpreter(model, place=gpu)
     expected = [portable(model, feeds) for feeds in runs]
     for feeds, wanted in zip(runs, expected, strict=True):
@@ -52,7 +58,7 @@ def test_kernels_match_the_portable_ops_alone_and_in_groups(gpu, name, monkeypat
 
 @pytest.mark.cuda_sim
 def test_every_kind_of_kernel_has_a_case():
-    covered = {type(k) for case in CASES.values() for k in kernels_of(plait.load(case.model))}
+    covered = {type(k) for case in ALL_CASES.values() for k in kernels_of(program_of(case))}
     assert covered == KINDS
 
 
@@ -64,10 +70,13 @@ def on_both(model, feeds, gpu):
 
 def test_every_formula_agrees_with_the_cpu_over_the_whole_range(gpu):
     assert set(FORMULAS) <= set(CALLS)
-    for name, call in CALLS.items():
-        model = program(
-            f"(float[n] a, float[n] b) => (float[n] y) {{ {call} }}", 24, half=np.float32(0.5)
-        )
+    signature, half = "(float[n] a, float[n] b) => (float[n] y)", np.float32(0.5)
+    models = {
+        name: program(f"{signature} {{ {call} }}", 24, half=half) for name, call in CALLS.items()
+    }
+    for model in models.values():  # The simulator can then compile them all at once.
+        plait.Interpreter(model, place=gpu).prepare()
+    for name, model in models.items():
         actual, expected = on_both(model, {"a": A, "b": B}, gpu)
         absolute = 3e-7 if name.startswith("Gelu") else 2e-38
         np.testing.assert_allclose(actual["y"], expected["y"], 2e-6, absolute, err_msg=name)

@@ -120,7 +120,7 @@ class Code(Arithmetic):
     def unravel(self, flat: Index, extents: Sequence[Extent | str]) -> list[Num]:
         indices = []
         for extent in reversed(extents[1:]):
-            size = extent if isinstance(extent, str) else self.extent(extent)
+            size = extent if isinstance(extent, str) else self.extent(extent or 1)
             indices.append(self.value(f"{flat} % {size}"))
             flat = self.value(f"{flat} / {size}")
         return [self.value(str(flat)), *reversed(indices)] if extents else []

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from plait.backends.cuda.code import Code
 from plait.graph.types import BOOL, FLOAT32
 from plait.kernels import formulas, specs
+from plait.kernels.lower_indices import Count
 
 
 def map_(k: Code, spec: specs.Map) -> None:
@@ -31,6 +32,21 @@ def gather(k: Code, spec: specs.Gather) -> None:
             with k.block("if (atomicCAS(status, 0ull, (unsigned long long)start + 1) == 0)"):
                 k.assign("status[1]", given)
                 k.assign("status[2]", extent)
+
+
+def count(k: Code, spec: Count) -> None:
+    with k.each_element([spec.length]) as (_, (place,)):
+        number, extent = (
+            k.value(f"{k.extent(spec.first)} + {place}"),
+            k.value(k.extent(spec.extent)),
+        )
+        if spec.mode == "edge":
+            number = formulas.at_least(k, formulas.at_most(k, number, extent - 1), 0)
+        elif spec.mode is not None:
+            period = formulas.at_least(k, extent if spec.mode == "wrap" else 2 * extent - 2, 1)
+            phase = k.value(f"({number} % {period} + {period}) % {period}")
+            number = k.where(phase < extent, phase, period - phase)
+        k.assign(k.at(spec.output, place), number)
 
 
 def window(k: Code, spec: specs.Window) -> None:

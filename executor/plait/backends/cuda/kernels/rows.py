@@ -12,6 +12,7 @@ from plait.backends.cuda.code import A_BLOCK, A_COLUMN, A_WARP, Code, Team
 from plait.backends.cuda.values import Num
 from plait.graph.types import FLOAT32, DType
 from plait.kernels import formulas, specs
+from plait.kernels.lower_scans import Calibrate
 from plait.kernels.specs import Extent
 
 _LONGEST_FOR_A_WARP = 1024
@@ -48,7 +49,8 @@ class _Row:
 
 
 def softmax(k: Code, spec: specs.Softmax) -> None:
-    team = _team_for(spec.length)
+    is_strided = spec.input.strides[-1] != 1 and 1 in spec.input.strides
+    team = A_COLUMN if is_strided else _team_for(spec.length)
     row = _Row(k, team, k.extent(spec.length))
     with k.each_team(spec.rows, team) as (real, index):
         element = partial(k.load, spec.input, *index)
@@ -82,6 +84,20 @@ def normalise(k: Code, spec: specs.Normalise) -> None:
             scale, *bias = (k.load(weight, *index, place) for weight in spec.weights)
             y = (element(place) - mean) * factor * scale
             k.assign(k.at(spec.output, *index, place), y + bias[0] if bias else y)
+
+
+def calibrate(k: Code, spec: Calibrate) -> None:
+    row = _Row(k, A_BLOCK, k.extent(spec.length))
+    with k.each_team([], A_BLOCK):
+        low, high = (
+            row.fold(partial(k.load, spec.input), partial(extreme, k))
+            for extreme in (formulas.minimum, formulas.maximum)
+        )
+        scale = k.where(high == low, 1, (high - low) / 255)
+        zero = k.apply("rint", -low / scale)
+        with k.block("if (threadIdx.x == 0)"):
+            k.assign(k.at(spec.output, 0), scale)
+            k.assign(k.at(spec.output, 1), k.where(zero > 0, formulas.at_most(k, zero, 255), 0))
 
 
 def reduce(k: Code, spec: specs.Reduce) -> None:
