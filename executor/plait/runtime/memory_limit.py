@@ -14,6 +14,8 @@ from plait.passes.builder import Builder
 from plait.runtime.machine import usable_memory
 
 _ARRAY_OVERHEAD_BYTES = 128
+# They pick among their inputs, and no type rule can tell how many, so asking is time lost.
+_SELECTIONS = frozenset({"Compress", "NonMaxSuppression", "NonZero", "Unique"})
 
 _chosen: int | None = None
 
@@ -39,7 +41,9 @@ def require_memory(nbytes: int) -> None:
 
 def require_room(node: Node, inputs: Sequence[Data], symbols: Mapping[Symbol, int]) -> None:
     """Before a host step. Where its plan left a result's size open, the real inputs now tell it."""
-    if node.blocks or all(v.type and symbols_of(v.shape) <= symbols.keys() for v in node.outputs):
+    if node.blocks or node.op in _SELECTIONS:
+        return
+    if all(v.type and symbols_of(v.shape) <= symbols.keys() for v in node.outputs):
         return
     sizes = (type_.nbytes for type_ in _result_types(node, inputs) if type_)
     require_memory(sum(size for size in sizes if isinstance(size, int)))
