@@ -100,11 +100,11 @@ def test_a_fused_step_names_every_source_node():
 def test_constants_fold_and_repeats_merge():
     model = program(
         """(float[n, 20] x) => (float[n, 20] y) {
-            w = Cos(gain)  a = Sin(x)  b = Sin(x)  c = Add(a, b)  y = Mul(c, w)
+            w = Asinh(gain)  a = Atan(x)  b = Atan(x)  c = Add(a, b)  y = Mul(c, w)
         }""",
         **CONSTANTS,
     )
-    assert ops_of(model) == ["Sin", "Elementwise"]
+    assert ops_of(model) == ["Atan", "Elementwise"]
 
 
 def test_constants_that_differ_only_in_sign_of_zero_do_not_merge():

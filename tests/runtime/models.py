@@ -42,6 +42,6 @@ ENDLESS = model_bytes(
 
 TWO_TOWERS = model_bytes(
     """(float[512, 512] x) => (float[512, 512] y) {
-        a = Sin(x)  b = Cos(x)  a2 = Neg(a)  a3 = Tan(a2)  y = Add(a3, b)
+        a = Atan(x)  b = Asinh(x)  a2 = Neg(a)  a3 = Tan(a2)  y = Add(a3, b)
     }"""
 )

@@ -52,7 +52,7 @@ class RandomGraph:
         self._add(f"{self._pick(['Tanh', 'Relu', 'Neg', 'Sigmoid', 'Abs'])}({x})", self._shapes[x])
 
     def _make_host_step(self, x):
-        self._add(f"{self._pick(['Sin', 'Cos'])}({x})", self._shapes[x])
+        self._add(f"{self._pick(['Atan', 'Asinh'])}({x})", self._shapes[x])
 
     def _make_binary(self, x):
         shape = self._shapes[x]

@@ -78,7 +78,7 @@ def test_feeds_are_never_written_and_results_share_nothing():
     model = program(
         """(float[n] x) => (float[n] same, float[n, 1] view, float[2] weight, float[n] a,
                             float[n] twin, float[n, 1] a_view, float[n] host) {
-            same = Identity(x)  view = Unsqueeze(x, axes)  weight = Identity(w)  host = Sin(x)
+            same = Identity(x)  view = Unsqueeze(x, axes)  weight = Identity(w)  host = Atan(x)
             a = Relu(x)  twin = Relu(x)  a_view = Unsqueeze(a, axes)
         }""",
         axes=ints(1),

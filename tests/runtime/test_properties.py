@@ -40,7 +40,7 @@ def test_no_optimisation_changes_the_answer_of_a_random_graph(seed, monkeypatch)
 
 
 def test_a_long_graph_meets_no_recursion_limit():
-    steps = ("Softmax(x{0})", "Neg(x{0})", "Sin(x{0})", "Slice(x{0}, one, far, zero)")
+    steps = ("Softmax(x{0})", "Neg(x{0})", "Atan(x{0})", "Slice(x{0}, one, far, zero)")
     body = " ".join(f"x{n + 1} = {steps[n % 4].format(n)}" for n in range(4000))
     bounds = {"one": [1], "far": [-1], "zero": [0]}
     model = program(f"(float[n] x0) => (float[?] x4000) {{ {body} }}", **bounds)

@@ -129,7 +129,7 @@ def test_independent_tasks_run_at_once_unless_the_user_says_otherwise():
     interpreter = plait.Interpreter(model, 2)
     assert interpreter.describe().order == "parallel"
     meeting = threading.Barrier(2, timeout=PATIENCE)
-    interpreter.add_hook(before=lambda step: step.op in ("Sin", "Cos") and meeting.wait())
+    interpreter.add_hook(before=lambda step: step.op in ("Atan", "Asinh") and meeting.wait())
     traced = plait.Interpreter(model, 2, order="trace").profile(feeds)
     assert {step.thread for step in traced.steps} == {threading.get_ident()}
     assert_same_bits(interpreter.run(feeds), traced.outputs)
@@ -138,18 +138,18 @@ def test_independent_tasks_run_at_once_unless_the_user_says_otherwise():
 def test_the_longest_path_goes_first_and_a_full_queue_is_no_obstacle():
     model = program(
         """(float[n] x) => (float[n] y) {
-            short = Cos(x)  a = Sin(x)  b = Tan(a)  c = Sinh(b)  y = Add(c, short)
+            short = Asinh(x)  a = Atan(x)  b = Tan(a)  c = Sinh(b)  y = Add(c, short)
         }"""
     )
     assert plait.Interpreter(model).describe().order == "trace"
     with blocked_queue(2):
         profile = plait.Interpreter(model, 2, order="parallel").profile({"x": normal(3)})
-    assert [step.op for step in profile.steps][:2] == ["Sin", "Tan"]
+    assert [step.op for step in profile.steps][:2] == ["Atan", "Tan"]
 
 
 def test_a_failure_in_one_parallel_task_fails_that_run_only():
     interpreter, feeds = plait.Interpreter(plait.load(TWO_TOWERS), 2), {"x": normal(512, 512)}
-    remove = interpreter.add_hook(before=lambda step: step.op == "Cos" and 1 / 0)
+    remove = interpreter.add_hook(before=lambda step: step.op == "Asinh" and 1 / 0)
     with pytest.raises(ZeroDivisionError):
         interpreter.submit(feeds).result(PATIENCE)
     remove()
@@ -199,7 +199,7 @@ def test_arrays_between_tasks_are_freed_by_their_last_reader(monkeypatch, order)
         return results
 
     monkeypatch.setattr(steps, "compute_node", spy)
-    chain = " ".join(f"x{n + 1} = Sin(x{n})" for n in range(5))
+    chain = " ".join(f"x{n + 1} = Atan(x{n})" for n in range(5))
     model = program(f"(float[n] x0) => (float[n] x5) {{ {chain} }}")
     plait.Interpreter(model, 2, order=order).run({"x0": normal(3)})
     assert alive == [0, 1, 1, 1, 1]

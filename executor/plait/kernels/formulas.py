@@ -4,9 +4,12 @@ The polynomials are minimax fits; each comment gives the fit's range and greates
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from plait.graph.ir import Node
 from plait.graph.types import FLOAT32, DType
@@ -130,6 +133,34 @@ def _elu(m: Math, x: Number, alpha: float) -> Number:
     return m.where(x < 0, slope * (2 * alpha) / (1 - slope), x)
 
 
+# 2**224 / (2 * pi), cut into parts so short that their products with any float32 are exact.
+_TURN_BITS = 0x28BE60DB9391054A7F09D5F47D4D377036D8A5664F10E4107F9458EA
+_TURN_PARTS = [(_TURN_BITS >> (224 - end) & 2**28 - 1) / 2**end for end in range(28, 225, 28)]
+# Taylor's series of sin(x) / x in x * x; 7e-10 on a quarter turn.
+_SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)]
+
+
+def _turns(m: Math, x: Number) -> Number:
+    """An angle as a float64 fraction of a turn, from -0.5 to 0.5."""
+
+    def fraction(number: Number) -> Number:
+        return number - m.apply("rint", number)
+
+    wide = m.cast(x, np.dtype(np.float64))
+    return fraction(reduce(operator.add, (fraction(wide * part) for part in _TURN_PARTS)))
+
+
+def _sine_of_quarter(m: Math, turns: Number) -> Number:
+    angle = turns * math.tau
+    return m.cast(angle * polynomial(m, angle * angle, _SINE), FLOAT32)
+
+
+def _sin(m: Math, x: Number) -> Number:
+    turns = _turns(m, x)
+    folded = m.where(turns > 0.25, 0.5 - turns, m.where(turns < -0.25, -0.5 - turns, turns))
+    return m.where(x == 0, x, _sine_of_quarter(m, folded))
+
+
 _ON_ANY: dict[str, Callable[..., Number]] = {
     "Cast": lambda m, x, to, **_: m.cast(x, to),
     "Where": lambda m, condition, a, b: m.where(condition, a, b),
@@ -163,6 +194,7 @@ _ON_FLOATS: dict[str, Callable[..., Number]] = {
     "Floor": lambda m, x: m.apply("floor", x),
     "Ceil": lambda m, x: m.apply("ceil", x),
     "Round": lambda m, x: m.apply("rint", x),
+    "Sign": lambda m, x: m.where(x > 0, 1, m.where(x < 0, -1, x)),
     "IsNaN": lambda m, x: x != x,
     "Softsign": lambda m, x: x / (1 + m.apply("fabs", x)),
     "ThresholdedRelu": lambda m, x, alpha: m.where(x > alpha, x, 0),
@@ -173,6 +205,8 @@ _ON_FLOATS: dict[str, Callable[..., Number]] = {
 _ON_FLOAT32: dict[str, Callable[..., Number]] = {
     "Exp": lambda m, x: m.exp(x),
     "Log": lambda m, x: m.log(x),
+    "Sin": _sin,
+    "Cos": lambda m, x: _sine_of_quarter(m, 0.25 - m.apply("fabs", _turns(m, x))),
     "Erf": _erf,
     "Tanh": _tanh,
     "Sigmoid": _sigmoid,
