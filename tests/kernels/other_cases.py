@@ -242,6 +242,13 @@ CASES = {
         [[normal(2, n, m), normal(2, m, n, seed=1), normal(2, 3, n)] for n, m in MATRICES],
     ),
     "linear": resize('mode = "linear"'),
+    "cubic": resize('mode = "cubic"'),
+    "wide": case(
+        """(double[b, n, k] a, double[k, m] c) => (double[?, ?, ?] y) {
+            p = MatMul(a, c)  y = Exp(p)
+        }""",
+        [[normal(2, n, 3).astype(float), normal(3, m).astype(float)] for n, m in MATRICES],
+    ),
     "corners": resize(f'mode = "linear", {MODE} = "align_corners"', (1, 1, 2, 1.7)),
     "nearest": resize(f'nearest_mode = "floor", {MODE} = "asymmetric"'),
     "nearest-scaled": resize(f'{MODE} = "pytorch_half_pixel"', (1, 1, 0.6, 2.5)),

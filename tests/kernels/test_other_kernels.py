@@ -5,7 +5,7 @@ import plait
 from plait.backends.cpu.jit import compile_object
 from plait.backends.cpu.kernels import generate
 from plait.backends.cpu.repeater import generate_repeater
-from tests.helpers import assert_close, assert_same_bits, ints, normal, portable
+from tests.helpers import assert_close, assert_same_bits, ints, model_bytes, normal, portable
 from tests.kernels.other_cases import CASES, kernels_of
 from tests.kernels.targets import AARCH64, RUNNABLE, interpreter_for, run_fenced
 from tests.zoo.oracle import reference_outputs, reference_session
@@ -65,3 +65,12 @@ def test_indices_and_lengths_are_checked(name, changes, message):
     program, runs, _ = CASES[name]
     with pytest.raises(plait.InputError, match=message):
         run_fenced(plait.Interpreter(program), runs[0] | changes, at_end=True)
+
+
+def test_exp_keeps_the_precision_and_range_of_float64():
+    x = np.append(np.linspace(-750, 712, 9001), [np.nan, np.inf, -np.inf, 0, 1e-300, 709.78])
+    model = model_bytes("(double[n] x) => (double[n] y) { y = Exp(x) }")
+    interpreter = plait.Interpreter(plait.load(model))
+    assert interpreter.describe().steps[0].kind == "native"
+    with np.errstate(over="ignore"):
+        np.testing.assert_allclose(interpreter.run({"x": x})["y"], np.exp(x), 5e-16, 1e-323)

@@ -85,6 +85,7 @@ SPELLED_OUT = [
     "y = GroupNormalization <num_groups = 2> (x, gain, shift)",
     "y = LpNormalization <axis = 1> (x)",
     "y = GlobalMaxPool(x)",
+    "y = ReduceLogSumExp <keepdims = 0> (x)",
     "s = DepthToSpace <blocksize = 2> (x)  y = Neg(s)",
     's = DepthToSpace <blocksize = 2, mode = "CRD"> (x)  y = Neg(s)',
     "s = SpaceToDepth <blocksize = 2> (x)  y = Neg(s)",

@@ -135,3 +135,17 @@ def test_scans_carry_states_that_are_computed_kept_or_swapped(states):
     )
     feeds = {"p": normal(2), "q": normal(2, seed=1), "x": normal(2, 7)}
     assert_close(plait.Interpreter(model).run(feeds), portable(model, feeds))
+
+
+def test_text_labels_do_not_keep_a_classifier_from_its_shortcut():
+    model = program(
+        """(float[n, m] x) => (string[n] label) {
+            best = ArgMax <axis = 1, keepdims = 0> (x)  label = Gather(names, best)
+        }""",
+        names=np.array(["oak", "elm"], object),
+    )
+    interpreter, scores = plait.Interpreter(model), np.eye(3, dtype=np.float32)
+    assert interpreter.run({"x": scores[:2]})["label"].tolist() == ["oak", "elm"]
+    assert interpreter.run_if_cheap({"x": scores[1::-1]})["label"].tolist() == ["elm", "oak"]
+    with pytest.raises(plait.InputError, match="index 2 is out of range"):
+        interpreter.run({"x": scores[1:]})

@@ -161,6 +161,20 @@ def _sin(m: Math, x: Number) -> Number:
     return m.where(x == 0, x, _sine_of_quarter(m, folded))
 
 
+def _wide_exp(m: Math, x: Number) -> Number:
+    """In float64, by Taylor's series within a factor of sqrt(2) of a power of two."""
+    x = _clip(m, x, -746, 710)
+    whole = m.apply("rint", x * LOG2_E)
+    # ln 2 in two parts, the first so short that its product with `whole` is exact.
+    rest = x - whole * 0.6931471803691238 - whole * 1.9082149292705877e-10
+    y = polynomial(m, rest, [1 / math.factorial(n) for n in range(14)])
+    doublings = m.apply("fabs", whole)
+    for count in (512, *(2**bit for bit in reversed(range(10)))):
+        y = m.where(doublings < count, y, m.where(whole < 0, y * 2.0**-count, y * 2.0**count))
+        doublings = m.where(doublings < count, doublings, doublings - count)
+    return y
+
+
 _ON_ANY: dict[str, Callable[..., Number]] = {
     "Cast": lambda m, x, to, **_: m.cast(x, to),
     "Where": lambda m, condition, a, b: m.where(condition, a, b),
@@ -217,6 +231,7 @@ _ON_FLOAT32: dict[str, Callable[..., Number]] = {
     "Elu": _elu,
     "Selu": lambda m, x, alpha, gamma: _elu(m, x, alpha) * gamma,
 }
+_ON_FLOAT64: dict[str, Callable[..., Number]] = {"Exp": _wide_exp}
 FORMULAS = _ON_ANY | _ON_NUMBERS | _ON_FLOATS | _ON_FLOAT32
 
 
@@ -238,11 +253,14 @@ def has_formula(node: Node) -> bool:
         return False
     if node.op in _ON_NUMBERS:
         return dtype.kind != "b"
-    return dtype.kind == "f" if node.op in _ON_FLOATS else dtype == FLOAT32
+    return dtype.kind == "f" if node.op in _ON_FLOATS | _ON_FLOAT64 else dtype == FLOAT32
 
 
 def render(m: Math, formula: Formula, inputs: Sequence[Number]) -> Number:
     def compute(term: Term, arguments: list[Number]) -> Number:
-        return FORMULAS[term.op](m, *arguments, **dict(term.attributes))
+        is_wide = term.dtype == np.float64 and term.op in _ON_FLOAT64
+        return (_ON_FLOAT64 if is_wide else FORMULAS)[term.op](
+            m, *arguments, **dict(term.attributes)
+        )
 
     return formula.apply(inputs, compute)

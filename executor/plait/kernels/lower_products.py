@@ -1,7 +1,7 @@
 """Lowers matrix products and attention."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32, Array, Shape
@@ -56,18 +56,33 @@ def dense(lowering: Lowering, x: Value, weights: Value, *operands: Value, formul
     emit_dense(lowering, result, source, weights.constant, extras, formula)
 
 
+@dataclass(frozen=True)
+class WideMatMul(specs.Kernel):
+    """`MatMul` in float64."""
+
+    height: specs.Extent
+    depth: specs.Extent
+    length: specs.Extent
+    left: specs.Operand
+    right: specs.Operand
+
+
+def _kind_of_matmul(node: Node) -> type[specs.MatMul | WideMatMul]:
+    return specs.MatMul if node.outputs[0].dtype == FLOAT32 else WideMatMul
+
+
 def _multiplies_float_matrices(node: Node) -> bool:
-    return all(value.dtype == FLOAT32 and value.rank >= 2 for value in node.operands)
+    return all(value.dtype.kind == "f" and value.rank >= 2 for value in node.operands)
 
 
-@lowers("MatMul", when=_multiplies_float_matrices)
+@lowers("MatMul", when=_multiplies_float_matrices, needs=_kind_of_matmul)
 def matmul(lowering: Lowering, a: Value, b: Value) -> None:
     matrices = [lowering.view(a), lowering.contiguous_along(b)]
     result = lowering.result(_order_for_reader(lowering))
     batch, (height, length) = result.shape[:-2], result.shape[-2:]
     views = [result, *(_batched(view, batch) for view in matrices)]
     rows, (output, left, right) = loop_nest(views, len(batch))
-    kernel = specs.MatMul(rows, output, height, a.shape[-1], length, left, right)
+    kernel = _kind_of_matmul(lowering.node)(rows, output, height, a.shape[-1], length, left, right)
     lowering.emit(kernel, result, a.shape[-1] + MOVE_COST)
 
 

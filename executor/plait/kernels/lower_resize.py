@@ -23,9 +23,9 @@ _MOST_RESAMPLED_AXES = 3
 
 @dataclass(frozen=True)
 class Resample(Kernel):
-    """Resizes the loops in `rows` from `extents`: to the nearest by a `rounding`, else linearly.
+    """Resizes the loops in `rows` from `extents`: to the nearest by a `rounding`, or by blending.
 
-    A scale of None is the ratio of the extents.
+    The blend is linear unless it has a `cubic` coefficient. A scale of None is the extents' ratio.
     """
 
     length: Extent
@@ -34,6 +34,7 @@ class Resample(Kernel):
     scales: tuple[float | None, ...]
     transformation: str
     rounding: str | None
+    cubic: float | None
 
 
 def _repeats(node: Node) -> list[int]:
@@ -55,8 +56,9 @@ def _scales(node: Node) -> list[float | None]:
     given, (x, _, scales, sizes) = node.attributes, (*node.inputs, None, None, None)[:4]
     assert x is not None
     nearest = given["mode"] == "nearest" and given["nearest_mode"] in (*ROUNDINGS, "legacy")
-    linear = given["mode"] == "linear" and not given["antialias"] and x.dtype == FLOAT32
-    if not (nearest or linear) or given["coordinate_transformation_mode"] not in _TRANSFORMATIONS:
+    cubic = given["mode"] == "cubic" and not given["exclude_outside"]
+    blends = (cubic or given["mode"] == "linear") and not given["antialias"] and x.dtype == FLOAT32
+    if not (nearest or blends) or given["coordinate_transformation_mode"] not in _TRANSFORMATIONS:
         return []
     found: list[float | None]
     if sizes and sizes.size != 0:
@@ -98,6 +100,7 @@ def _resample(lowering: Lowering, x: Value) -> None:
         tuple(scales[axis] for axis in order[:-1]),
         given["coordinate_transformation_mode"],
         given["nearest_mode"] if given["mode"] == "nearest" else None,
+        given["cubic_coeff_a"] if given["mode"] == "cubic" else None,
     )
     lowering.emit(kernel, result, 5 * MOVE_COST)
 

@@ -2,15 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from types import ModuleType
+from typing import Any
 
 from plait.errors import InputError
+from plait.graph import dims
 from plait.graph.ir import Graph, Node, Value
 from plait.graph.types import BOOL, INT64, Array, Data, TensorType
 from plait.ops.evaluate import Block, Repeatable, Repetition, Trips
 from plait.ops.registry import op
-from plait.ops.shapes import Shapes
+from plait.ops.shapes import Shapes, normal_axis
 
 Types = list[TensorType | None]
 
@@ -51,19 +54,28 @@ def _loop_type(
     *inputs: Value,
     body: Graph,
     carried: int,
-    **_: object,
+    empty_stacks: Sequence[Array],
 ) -> Types:
     types = [value.type for value in inputs]
     counters = [TensorType(INT64, ()), condition.type if condition else TensorType(BOOL, ())]
-    after = shapes.block_types(body, [*counters, *types])[1 : 1 + carried]
+    results = shapes.block_types(body, [*counters, *types])[1:]
+    after, items = results[:carried], results[carried:]
     if after != types[:carried]:
+        items = [None] * len(items)
         # The state changes shape. Its rank holds if it survives a trip with any extents.
         loose = [t and TensorType(t.dtype, tuple(shapes.fresh() for _ in t.shape)) for t in types]
         after = shapes.block_types(body, [*counters, *loose[:carried], *types[carried:]])[1:]
         after = [_either(shapes, a, b) for a, b in zip(types[:carried], after, strict=False)]
         after = after if all(after) else [None] * carried
-    # With no trips a stacked output has only its declared shape, so its type stays open.
-    return [*after, *[None] * (len(body.outputs) - 1 - carried)]
+    return [*after, *map(partial(_stack_of_any_length, shapes), items, empty_stacks)]
+
+
+def _stack_of_any_length(
+    shapes: Shapes, item: TensorType | None, empty: Array
+) -> TensorType | None:
+    """With no trips a stacked output has only its declared shape, so the type must cover that."""
+    stack = item and TensorType(item.dtype, (1, *item.shape))
+    return _either(shapes, stack, TensorType(empty.dtype, empty.shape))
 
 
 def _some_trips(body: Block, repetition: Repetition) -> Trips:
@@ -104,7 +116,34 @@ def loop(
     return *state[1:], *_stacks(xp, parts, empty_stacks)
 
 
-@op("Scan", None)
+def _padded(options: Sequence[int]) -> Iterator[int]:
+    return itertools.chain(options, itertools.repeat(0))
+
+
+def _scan_type(shapes: Shapes, *inputs: Value, body: Graph, carried: int, **given: Any) -> Types:
+    """Known if the state keeps its types, and there is at least one trip."""
+    types, length = [value.type for value in inputs], None
+    scanned = range(carried, carried + given["num_scan_inputs"])
+    for position, axis in zip(scanned, _padded(given["scan_input_axes"]), strict=False):
+        shape = list(inputs[position].shape)
+        length = shape.pop(normal_axis(axis, len(shape)))
+        types[position] = TensorType(inputs[position].dtype, tuple(shape))
+    if length is None or not shapes.hope(dims.at_most(1, length)):
+        return []
+    results = shapes.block_types(body, types)
+    if results[:carried] != types[:carried]:
+        return []
+
+    def stack(item: TensorType | None, axis: int) -> TensorType | None:
+        if item is None:
+            return None
+        axis = normal_axis(axis, len(item.shape) + 1)
+        return TensorType(item.dtype, (*item.shape[:axis], length, *item.shape[axis:]))
+
+    return [*results[:carried], *map(stack, results[carried:], _padded(given["scan_output_axes"]))]
+
+
+@op("Scan", _scan_type)
 def scan(
     xp: ModuleType,
     *inputs: Data,
@@ -117,16 +156,13 @@ def scan(
     scan_output_axes: Sequence[int] = (),
     scan_output_directions: Sequence[int] = (),
 ) -> tuple[Data, ...]:
-    def padded(options: Sequence[int]) -> itertools.chain[int]:
-        return itertools.chain(options, itertools.repeat(0))
-
     state, captured = inputs[:carried], inputs[carried + num_scan_inputs :]
     scanned = [
         xp.moveaxis(x, axis, 0)[:: -1 if backwards else 1]
         for x, axis, backwards in zip(
             inputs[carried : carried + num_scan_inputs],
-            padded(scan_input_axes),
-            padded(scan_input_directions),
+            _padded(scan_input_axes),
+            _padded(scan_input_directions),
             strict=False,
         )
     ]
@@ -141,7 +177,7 @@ def scan(
         state, done = tuple(results[:carried]), done + made
         parts.append(results[carried:])
     stacks = _stacks(xp, parts, empty_stacks)
-    options = zip(stacks, padded(scan_output_axes), padded(scan_output_directions), strict=False)
+    options = zip(stacks, _padded(scan_output_axes), _padded(scan_output_directions), strict=False)
     return *state, *(
         xp.moveaxis(stack[:: -1 if backwards else 1], 0, axis) for stack, axis, backwards in options
     )

@@ -69,6 +69,16 @@ def _global_pool(reduction: str, emit: Emit, x: Value) -> Value | None:
     return emit(reduction, x, Value.of(np.arange(2, x.rank))) if x.rank > 2 else None
 
 
+def _log_sum_exp(emit: Emit, x: Value, axes: Value | None = None, **given: Any) -> Value | None:
+    if x.dtype != FLOAT32 or (axes and axes.constant is None) or given["noop_with_empty_axes"]:
+        return None
+    zero, infinity = (Value.of(np.array(number, FLOAT32)) for number in (0, np.inf))
+    peak = emit("ReduceMax", x, axes)
+    peak = emit("Where", emit("Less", emit("Abs", peak), infinity), peak, zero)
+    total = emit("ReduceSum", emit("Exp", emit("Sub", x, peak)), axes, **given)
+    return emit("Add", emit("Log", total), emit("Reshape", peak, emit("Shape", total), allowzero=1))
+
+
 def _power(emit: Emit, x: Value, exponent: Value) -> Value | None:
     if exponent.constant is None or exponent.size != 1 or exponent.rank > x.rank:
         return None
@@ -106,6 +116,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "GlobalAveragePool": partial(_global_pool, "ReduceMean"),
     "Pow": _power,
     "Abs": _abs,
+    "ReduceLogSumExp": _log_sum_exp,
     "GlobalMaxPool": partial(_global_pool, "ReduceMax"),
     "DepthToSpace": arrays.depth_to_space,
     "Einsum": arrays.einsum,

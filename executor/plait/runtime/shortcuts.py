@@ -1,14 +1,17 @@
 """Keeps whole frames ready for runs so small that laying one out would take longer than they do."""
 
 import threading
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from plait.backends.backend import Call, DeviceLaunch
+from plait.graph.ir import Value
 from plait.graph.types import Array
 from plait.kernels.segment import Segment
+from plait.runtime.build import HostStep
 from plait.runtime.executable import PLANS
 from plait.runtime.run import Run
 
@@ -17,18 +20,43 @@ _GREATEST_BYTES = 1 << 20
 _MOST_SHORTCUTS = 64
 
 
+class Labels(NamedTuple):
+    """Text that a classifier picks from a table. No kernel can, but it takes no time."""
+
+    table: Array
+    indices: Value
+
+
+def _labels(works: Sequence[Segment | HostStep], segment: Segment) -> dict[Value, Labels]:
+    found = {}
+    for node in (work.node for work in works if isinstance(work, HostStep)):
+        if node.op == "Gather" and node.operands[1] in segment.outputs:
+            table, indices = node.operands
+            if table.constant is not None and table.rank == 1 and indices.rank:
+                found[node.outputs[0]] = Labels(table.constant, indices)
+    return found
+
+
 class _Shortcut:
     """A frame bound to arrays of its own, which feeds are copied into and results out of."""
 
-    def __init__(self, run: Run, segment: Segment, fetches: Sequence[str]) -> None:
+    def __init__(
+        self, run: Run, segment: Segment, labels: Mapping[Value, Labels], fetches: Sequence[str]
+    ) -> None:
         executable, plan = run.executable, run.plan.segments[0]
         shapes = (*plan.output_shapes, *plan.input_shapes)
         values = (*segment.outputs, *segment.inputs)
         arrays = {v: np.empty(shape, v.dtype) for v, shape in zip(values, shapes, strict=True)}
         feeds = zip(executable.entry.feeds, executable.build.inputs, strict=True)
         self._inputs = [(spec.name, arrays[value]) for spec, value in feeds if value in arrays]
+
+        def reader(value: Value) -> Callable[[], Array]:
+            if value in labels:
+                return partial(labels[value].table.take, arrays[labels[value].indices])
+            return arrays[value].copy
+
         outputs = executable.build.outputs
-        self._outputs = [(name, arrays[outputs[executable.positions[name]]]) for name in fetches]
+        self._outputs = [(name, reader(outputs[executable.positions[name]])) for name in fetches]
         arrays |= {value: array for value, array in run.plan.literals.items() if value in arrays}
         self._plan = plan  # It keeps alive the code and weights that the frame points at.
         self._steps = len(segment.steps)
@@ -40,7 +68,10 @@ class _Shortcut:
         self._frame.run(0, self._steps)
         if self._frame.was_stopped(0):
             return None
-        return {name: array.copy() for name, array in self._outputs}
+        try:
+            return {name: read() for name, read in self._outputs}
+        except IndexError:
+            return None
 
 
 def signature(feeds: Mapping[str, object], fetches: tuple[str, ...]) -> Hashable | None:
@@ -89,7 +120,7 @@ class Shortcuts:
         if (key := self._with_elements(key, feeds)) in self._ready:
             return
         match run.executable.works:
-            case [Segment() as segment] if len(run.executable.build.stages) == 1:
+            case [Segment() as segment, *others] if len(run.executable.build.stages) == 1:
                 if isinstance(run.plan.segments[0].launch, DeviceLaunch):
                     return
                 shapes = run.plan.segments[0].input_shapes
@@ -98,8 +129,10 @@ class Shortcuts:
                     for v, s in zip(segment.inputs, shapes, strict=True)
                 )
                 fits = run.plan.peak_bytes + sum(sizes) <= _GREATEST_BYTES
-                if fits and set(run.executable.build.outputs) <= set(segment.outputs):
-                    self._add(key, _Shortcut(run, segment, fetches))
+                labels = _labels(others, segment)
+                is_whole = set(run.executable.build.outputs) <= {*segment.outputs, *labels}
+                if fits and is_whole and len(labels) == len(others):
+                    self._add(key, _Shortcut(run, segment, labels, fetches))
 
     def _add(self, key: Hashable, shortcut: _Shortcut) -> None:
         with self._lock:

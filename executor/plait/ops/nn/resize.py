@@ -115,8 +115,8 @@ class _Axis:
         raise ValueError(f"coordinate_transformation_mode '{transformation}' is not known")
 
 
-def cubic_weights(xp: ModuleType, distance: Array, a: float) -> Array:
-    """Keys's cubic convolution kernel."""
+def cubic_weights(xp: Any, distance: Array, a: float) -> Array:
+    """Keys's cubic convolution kernel. It needs only `where` of `xp`, so kernels use it too."""
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = (((distance - 5) * distance + 8) * distance - 4) * a
     return xp.where(distance <= 1, near, xp.where(distance < 2, far, 0))

@@ -16,11 +16,13 @@ from plait.backends.cpu.kernels import (
     scans,
     sequences,
     trees,
+    wide_products,
     windows,
 )
 from plait.backends.cpu.target import Target
 from plait.kernels import (
     lower_indices,
+    lower_products,
     lower_resize,
     lower_scans,
     lower_sequences,
@@ -47,6 +49,7 @@ _GENERATORS: dict[type[specs.Kernel], Callable[[KernelCode, Any], None]] = {
     lower_scans.Calibrate: scans.calibrate,
     lower_sequences.Recurrence: sequences.recurrence,
     lower_sequences.Viterbi: sequences.viterbi,
+    lower_products.WideMatMul: wide_products.wide_matmul,
     lower_trees.Forest: trees.forest,
 }
 

@@ -1,16 +1,17 @@
 """Resize to any extents, a vector of channels at a time."""
 
-import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from plait.backends.cpu.calls import KernelCode
+from plait.backends.cpu.calls import KernelCode, Tensor
 from plait.backends.cpu.code import Code
-from plait.backends.cpu.values import Int, Num
+from plait.backends.cpu.values import Int, Lanes, Num
 from plait.graph.types import FLOAT32, INT64
 from plait.kernels.lower_resize import Resample
+from plait.ops.nn.resize import cubic_weights
 
-Tap = tuple[Int, Num | None]
+Tap = tuple[Int, Lanes, Num | None]
 """An index into the input, and its weight if there is more than one."""
 
 
@@ -31,11 +32,9 @@ def _nearest(k: Code, rounding: str, place: Num, scale: Num) -> Num:
         return k.where(scale < 1, k.apply("ceil", place), k.apply("floor", place))
     if rounding == "round_prefer_floor":
         return k.apply("ceil", place - 0.5)
-    return (
-        k.apply("floor", place + 0.5)
-        if rounding == "round_prefer_ceil"
-        else k.apply(rounding, place)
-    )
+    if rounding == "round_prefer_ceil":
+        return k.apply("floor", place + 0.5)
+    return k.apply(rounding, place)
 
 
 def _taps(
@@ -53,8 +52,25 @@ def _taps(
     if spec.rounding:
         return [(inside(_nearest(k, spec.rounding, place, scale)), None)]
     below = k.apply("floor", place)
-    weights = (weight.cast(FLOAT32) for weight in (below + 1 - place, place - below))
-    return list(zip((inside(below), inside(below + 1)), weights, strict=True))
+    taps: list[Tap] = []
+    for offset in (0, 1) if spec.cubic is None else (-1, 0, 1, 2):
+        distance = k.apply("fabs", below + offset - place)
+        weight = 1 - distance if spec.cubic is None else cubic_weights(k, distance, spec.cubic)
+        taps.append((inside(below + offset), weight.cast(FLOAT32)))
+    return taps
+
+
+def _blend(k: Code, source: Tensor, axes: Sequence[list[Tap]], start: Int, lanes: Lanes) -> Num:
+    if not axes:
+        return source.load(start, lanes)
+    total = None
+    for index, weight in axes[0]:
+        part = _blend(k, source.at(index), axes[1:], start, lanes)
+        if weight is None:
+            return part
+        total = part * weight if total is None else k.fma(part, weight, total)
+    assert total is not None
+    return total
 
 
 def resample(k: KernelCode, spec: Resample) -> None:
@@ -65,13 +81,5 @@ def resample(k: KernelCode, spec: Resample) -> None:
             axes = [
                 _taps(k, spec, *axis) for axis in zip(index, olds, rows, spec.scales, strict=True)
             ]
-            corners = [source.at(*(at for at, _ in taps)) for taps in itertools.product(*axes)]
             for start, lanes in k.vectors(length):
-                parts = [corner.load(start, lanes) for corner in corners]
-                for taps in reversed([taps for taps in axes if len(taps) > 1]):
-                    (_, low), (_, high) = taps
-                    assert low is not None
-                    assert high is not None
-                    pairs = zip(parts[::2], parts[1::2], strict=True)
-                    parts = [k.fma(a, low, b * high) for a, b in pairs]
-                output.at(*index).store(start, lanes, parts[0])
+                output.at(*index).store(start, lanes, _blend(k, source, axes, start, lanes))
