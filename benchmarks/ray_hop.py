@@ -46,7 +46,7 @@ def _rows(models: Mapping[str, Path], scratch: Path) -> Iterator[list[str]]:
             yield [name, "plait serve", *_figures(traffic[name], server.http.base_url.port)]
 
     cores = len(os.sched_getaffinity(0))
-    with cluster(1):
+    with cluster(1, show_logs=False):
         serve.start(logging_config={"log_level": "WARNING", "enable_access_log": False})
         for name, model in models.items():
             # The node has room for just one replica, which is given every core.

@@ -30,7 +30,7 @@ def save_graph(path, nodes, x, y, dtype, weights=()):
 
 
 def save_deep(path):
-    """Blocks of two products that are joined again. No fusion can make fewer steps of them."""
+    """Blocks of two branches that are joined again, with little to fuse."""
     nodes = []
     for n in range(BLOCKS):
         for op, inputs, name in [
@@ -163,8 +163,9 @@ def test_a_large_graph_is_searched_and_linked_to_its_timeline(page, server):
     expect(chosen).to_contain_text("node/120/right")
     expect(page.locator("#step")).to_contain_text("node/120/right MatMul")
     page.fill("#find", "node/121/")
+    expect(chosen).to_contain_text("node/121/x")
     page.press("#find", "Enter")
-    expect(chosen).to_contain_text("node/121/right")
+    expect(chosen).to_contain_text("node/121/left")
     page.fill("#find", "")
     expect(page.locator(".dim")).to_have_count(0)
 

@@ -45,7 +45,7 @@ def is_isolated():
 
 
 @contextmanager
-def cluster(*cores):
+def cluster(*cores, show_logs=True):
     """One node for each count of cores. The first is the head."""
     if not is_isolated():
         raise RuntimeError("Ray may start only under run_isolated")
@@ -58,7 +58,7 @@ def cluster(*cores):
             nodes.add_node(
                 num_cpus=count, include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES
             )
-        ray.init(nodes.address)
+        ray.init(nodes.address, log_to_driver=show_logs)
         yield nodes
     finally:
         ray.shutdown()
