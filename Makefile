@@ -1,13 +1,15 @@
 # Needs only Python 3.11+ and make. ARGS is passed on: make test ARGS='-m zoo'
 PYTHON ?= python3
 BIN := .venv/bin
+# Each of these markers has an extra of the same name.
+EXTRAS := $(foreach name,zoo cuda_sim clients browser cluster image,$(findstring $(name),$(ARGS)))
 
 .PHONY: serve test lint
 
 serve: .venv/installed
 	$(BIN)/plait serve $(ARGS)
 
-test: .venv/installed-test $(if $(findstring zoo,$(ARGS)),.venv/installed-zoo)
+test: .venv/installed-test $(EXTRAS:%=.venv/installed-%)
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/installed-lint
@@ -26,7 +28,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --editable '.[$*]'
+	$(BIN)/python -m pip install --editable '.[$(subst _,-,$*)]'
 	@touch .venv/installed $@
 
 # Two installs must not run in one environment at once.

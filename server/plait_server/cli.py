@@ -1,6 +1,8 @@
 """The `plait` command: arguments in, one line out for each failure that a user can mend."""
 
 import argparse
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
@@ -23,6 +25,8 @@ _COMMANDS: dict[str, tuple[type[Settings], str]] = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if os.getpid() == 1:  # as in a container, where a signal without a handler is ignored
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     name, arguments = _parse(sys.argv[1:] if argv is None else argv)
     kind, _ = _COMMANDS[name]
     try:
