@@ -92,7 +92,7 @@ def integer_product(dtype, zeros, ops=""):
     random = np.random.default_rng(1)
     limits = np.iinfo(dtype)
     return case(
-        f"Dense Elementwise {ops}",
+        f"Dense {ops}",
         "(uint8[n, 36] a, uint8 b) => (int32[n, 70] y) { y = MatMulInteger(a, w, b, zeros) }",
         [[random.choice([0, 3, 254, 255], (n, 36)).astype("u1"), np.array(n, "u1")] for n in SIZES],
         w=random.choice([limits.min, 1, limits.max], (36, 70)).astype(dtype),
@@ -121,7 +121,7 @@ CASES = {
         c=normal(5),
     ),
     "integer-signed": integer_product(np.int8, 0),
-    "integer-unsigned": integer_product(np.uint8, range(70), "ReduceSum"),
+    "integer-unsigned": integer_product(np.uint8, range(70), "Elementwise ReduceSum"),
     "conv-padded": convolution("pads = [1, 2, 0, 1]", 3, (20, 3, 3, 3)),
     "conv-pointwise": convolution("strides = [2, 2]", 18, (70, 18, 1, 1)),
     "conv-same": convolution('auto_pad = "SAME_LOWER", strides = [2, 3]', 5, (4, 5, 3, 4)),

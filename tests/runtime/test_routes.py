@@ -149,3 +149,50 @@ def test_text_labels_do_not_keep_a_classifier_from_its_shortcut():
     assert interpreter.run_if_cheap({"x": scores[1::-1]})["label"].tolist() == ["elm", "oak"]
     with pytest.raises(plait.InputError, match="index 2 is out of range"):
         interpreter.run({"x": scores[1:]})
+
+
+def test_a_flag_of_shape_one_chooses_a_branch_as_in_merged_decoders():
+    model = program(
+        """(float[n] x, float[m] past, bool[1] use_cache) => (float[?] y) {
+            y = If(use_cache) <
+                then_branch = a () => (float[?] all) { all = Concat <axis = 0> (past, x) },
+                else_branch = b () => (float[?] new) { new = Relu(x) }
+            >
+        }"""
+    )
+    interpreter = plait.Interpreter(model)
+    for flag in (True, False, True, False):
+        feeds = {"x": normal(2), "past": normal(3), "use_cache": np.array([flag])}
+        assert_close(interpreter.run(feeds), portable(model, feeds))
+        assert {step.kind for step in interpreter.describe(feeds).steps} == {"native"}
+
+
+def test_noise_is_drawn_first_and_does_not_split_a_segment():
+    model = program(
+        "(float[n] x) => (float[n] y) { s = Softmax(x)  r = RandomNormalLike(s)  y = Add(s, r) }"
+    )
+    interpreter, feeds = plait.Interpreter(model), {"x": normal(4000)}
+    assert len({s.task for s in interpreter.describe().steps if s.kind == "native"}) == 1
+    first, second = (interpreter.run(feeds)["y"] for _ in range(2))
+    assert 0.9 < first.std() < 1.1
+    assert (first != second).any()
+
+
+def test_what_follows_a_loop_or_a_scan_is_native():
+    model = program(
+        """(float[t, 2] x, int64 trips) => (float[?, 2] y, float[?, 2] z) {
+            scanned = Scan(x) <num_scan_inputs = 1,
+                body = each (float[2] item) => (float[2] e) { e = Relu(item) }>
+            looped = Loop(trips, "") <
+                body = step (int64 i, bool go) => (bool more, float[2] row) {
+                    more = Identity(go)  row = Gather(x, i)
+                }
+            >
+            y = Neg(scanned)  z = Neg(looped)
+        }"""
+    )
+    interpreter = plait.Interpreter(model)
+    assert {s.op for s in interpreter.describe().steps if s.kind != "native"} == {"Loop", "Scan"}
+    for count in (3, 0):
+        feeds = {"x": normal(count, 2), "trips": np.array(count)}
+        assert_close(interpreter.run(feeds), {"y": -np.maximum(feeds["x"], 0), "z": -feeds["x"]})

@@ -11,7 +11,7 @@ from plait.graph.types import FLOAT32, INT64
 from plait.kernels.lower_resize import Resample
 from plait.ops.nn.resize import cubic_weights
 
-Tap = tuple[Int, Lanes, Num | None]
+Tap = tuple[Int, Num | None]
 """An index into the input, and its weight if there is more than one."""
 
 
