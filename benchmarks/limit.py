@@ -43,9 +43,10 @@ def multiply_adds(model: plait.Program, feeds: Feeds) -> int:
 
 @cache
 def multiply_adds_per_millisecond() -> float:
-    """Of a product that stays in cache."""
-    rows, size = 288, 384
-    text = f"(float[n, {size}] x) => (float[n, {size}] y) {{ y = MatMul(x, w) }}"
-    interpreter = plait.Interpreter(program(text, w=normal(size, size)), threads=1)
-    run = partial(interpreter.run, {"x": normal(rows, size)})
-    return rows * size * size / median_milliseconds({"": run})[""]
+    """Of a chain of products that stays in cache."""
+    rows, size, count = 96, 256, 50
+    chain = " ".join(f"x{n + 1} = MatMul(x{n}, w)" for n in range(count))
+    text = f"(float[n, {size}] x0) => (float[n, {size}] x{count}) {{ {chain} }}"
+    interpreter = plait.Interpreter(program(text, w=normal(size, size) / size**0.5), threads=1)
+    run = partial(interpreter.run, {"x0": normal(rows, size)})
+    return count * rows * size * size / median_milliseconds({"": run})[""]

@@ -23,15 +23,19 @@ def _already_guarded(*_: object) -> None:
     """The op's type rule has required all that the geometry needs."""
 
 
+def is_transposed(convolution: Node) -> bool:
+    return bool(convolution.attributes["kind"] == "ConvTranspose")
+
+
 def sweeps_of(node: Node) -> list[Sweep]:
     extents, given = node.operands[0].shape[2:], node.attributes.get("geometry", node.attributes)
     common = {name: given[name] for name in _GEOMETRY if name in given}
     if node.op != "Convolution":
         return sweeps(_already_guarded, extents, given["kernel_shape"], **common)
     taps = node.operands[1].shape[2:]
-    if node.attributes["kind"] == "Conv":
-        return sweeps(_already_guarded, extents, taps, **common)
-    return transposed_sweeps(_already_guarded, extents, taps, **common)
+    if is_transposed(node):
+        return transposed_sweeps(_already_guarded, extents, taps, **common)
+    return sweeps(_already_guarded, extents, taps, **common)
 
 
 def slides_of(node: Node) -> tuple[specs.Slide, ...]:

@@ -12,7 +12,7 @@ from plait.graph import dims
 from plait.graph.ir import Node, Value
 from plait.graph.types import Array
 from plait.kernels import specs, winograd
-from plait.kernels.geometry import by_place, image_operands, slides_of, sweeps_of
+from plait.kernels.geometry import by_place, image_operands, is_transposed, slides_of, sweeps_of
 from plait.kernels.lower_products import emit_dense
 from plait.kernels.lower_windows import emit_window
 from plait.kernels.lowering import (
@@ -59,7 +59,7 @@ def _is_depthwise(node: Node) -> bool:
 
 def _can_convolve(node: Node) -> bool:
     groups = int(node.attributes["geometry"]["group"])
-    if node.attributes["kind"] == "Conv":
+    if not is_transposed(node):
         return _is_depthwise(node) or groups <= _MOST_PRODUCTS
     along = sweeps_of(node)
     plain = all(s.dilation == 1 and s.taps >= s.stride and isinstance(s.before, int) for s in along)
@@ -82,7 +82,7 @@ def _margins(node: Node, tiling: Tiling) -> Margins:
     """Only `Dense` reads outside the image. The other kernels mind its bounds."""
     if not _can_convolve(node) or _is_depthwise(node) or _patch_sizes(node, tiling):
         return ()
-    if node.attributes["kind"] == "ConvTranspose":
+    if is_transposed(node):
         spatial = [_margin([phase.sweep for phase in _phases(s)]) for s in sweeps_of(node)]
     else:
         spatial = [(sweep.before, sweep.after) for sweep in sweeps_of(node)]
@@ -105,14 +105,14 @@ def convolution(
         _emit_winograd(lowering, image, targets, filters, sizes, formula)
         return
     for group, own in enumerate(np.split(filters, groups)):
-        own = own if given["kind"] == "Conv" else own.swapaxes(0, 1)
+        own = own.swapaxes(0, 1) if is_transposed(node) else own
         outputs, channels = own.shape[:2]
         source = image.sliced(1, group * channels, channels)
         parts = [target.sliced(1, group * outputs, outputs) for target in targets]
-        if given["kind"] == "Conv":
-            _emit_product(lowering, source, parts, own, sweeps_of(node), formula)
-        else:
+        if is_transposed(node):
             _emit_phases(lowering, source, parts, own, formula)
+        else:
+            _emit_product(lowering, source, parts, own, sweeps_of(node), formula)
 
 
 def _emit_product(

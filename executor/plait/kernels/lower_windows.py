@@ -6,10 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from plait.graph import dims
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32, Array
 from plait.kernels import specs
-from plait.kernels.geometry import image_operands, slides_of
+from plait.kernels.geometry import image_operands, slides_of, sweeps_of
 from plait.kernels.lowering import MOVE_COST, Lowering, channels_last, constant_address, lowers
 from plait.kernels.views import View
 from plait.ops.fused import Formula, Term
@@ -30,22 +31,30 @@ def emit_window(
     kernel = specs.Window(
         (batch,), output, channels, slides, kind, input_, address, tuple(others), formula
     )
-    lowering.emit(kernel, targets[0], math.prod(slide.taps for slide in slides) + 2 * MOVE_COST)
+    taps = dims.product([dims.minimum(s.taps, s.extent) for s in sweeps_of(lowering.node)])
+    lowering.emit(kernel, targets[0], 2 * taps + 2 * MOVE_COST)
+
+
+def _counts_outside(node: Node) -> bool:
+    """Whether this is an average that counts taps which lie outside the image."""
+    return bool(node.attributes.get("count_include_pad")) and any(
+        sweep.before != 0 or sweep.after != 0 or sweep.dilation > 1 for sweep in sweeps_of(node)
+    )
 
 
 def _can_pool(node: Node) -> bool:
     if len(node.outputs) > 1 or node.operands[0].dtype != FLOAT32:
         return False
-    # A window that reaches past the padding counts some of what lies outside the image.
-    return not (node.attributes["ceil_mode"] and node.attributes.get("count_include_pad"))
+    # A window that reaches past the padding would count only some of those.
+    return not (node.attributes["ceil_mode"] and _counts_outside(node))
 
 
 @lowers("MaxPool", "AveragePool", when=_can_pool)
-def pool(lowering: Lowering, x: Value, *, kernel_shape: Sequence[int], **given: object) -> None:
+def pool(lowering: Lowering, x: Value, *, kernel_shape: Sequence[int], **_: object) -> None:
     image, result = lowering.contiguous_along(x, 1), lowering.roomy_result(channels_last(x.rank))
     if lowering.node.op == "MaxPool":
         emit_window(lowering, image, [result], "max", None, Formula())
-    elif not given["count_include_pad"]:
+    elif not _counts_outside(lowering.node):
         emit_window(lowering, image, [result], "mean", None, Formula())
     else:
         count = lowering.view(Value.of(np.array(math.prod(kernel_shape), FLOAT32)))

@@ -29,10 +29,10 @@ def patch_sizes(filters: Array, along: Sequence[Sweep]) -> tuple[int, ...] | Non
     if min(filters.shape[:2]) < _LEAST_CHANNELS or any(sweep.stride != 1 for sweep in along):
         return None
     wide = [sweep.taps for sweep in along if sweep.taps > 1]
-    # Whole numbers are exact in a direct convolution, and quantised models rely on that.
-    if len(wide) not in _MOST_ADDED_BYTES or not np.isfinite(filters).all():
+    if len(wide) not in _MOST_ADDED_BYTES:
         return None
-    if not (filters % 1).any():
+    # Whole numbers are exact in a direct convolution, and quantised models rely on that.
+    if (filters == filters.round()).all() or not np.isfinite(filters).all():
         return None
     for size in (8, 6, 4) if len(wide) == 1 else (6, 4):
         saving = math.prod(max(size - taps + 1, 0) * taps / size for taps in wide)

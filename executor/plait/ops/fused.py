@@ -94,7 +94,7 @@ def convolution(
     kind: str,
     geometry: Mapping[str, Any],
 ) -> Array:
-    """A Conv or ConvTranspose with constant filters, then a formula as in `Dense`."""
+    """A Conv, ConvInteger or ConvTranspose with constant filters, then a formula as in `Dense`."""
     sums = OPS[kind].compute(xp, x, filters, **geometry)
     return elementwise(xp, sums, *operands, formula=formula)
 

@@ -20,6 +20,7 @@ from plait.ops.evaluate import compute_node
 from plait.ops.shapes import Shapes
 from plait.passes.decompose import DECOMPOSITIONS
 from plait.passes.foresight import Foresight
+from plait.passes.integer_products import on_codes
 
 _MOST_SYMBOLIC_ELEMENTS = 64
 _DEEPEST_DIM = 32
@@ -36,6 +37,7 @@ class Builder(Shapes):
         self.guards: dict[Dim, Guard] = {}
         self._counter = counter or itertools.count()
         self._foresight = foresight or Foresight()
+        self._dequantisers: dict[Value, Node] = {}
         self._makers: dict[Value, Node] = {}
         self._inputs: set[Value] = set()
         self._unbound: dict[Dim, Symbol] = {}
@@ -107,9 +109,12 @@ class Builder(Shapes):
         node.attributes = OPS[node.op].with_defaults(node.attributes)
         self._current = node
         try:
-            return self._simplified(node) or self._add_typed(node)
+            results = self._simplified(node) or self._add_typed(node)
         except (ValueError, IndexError) as error:
             raise InputError(f"{node.label}: {error}") from error
+        if node.op == "DequantizeLinear" and _typed(node.operands):
+            self._dequantisers[results[0]] = node
+        return results
 
     def _simplified(self, node: Node) -> list[Value] | None:
         """The node's outputs, if other ops or known facts give them."""
@@ -130,13 +135,17 @@ class Builder(Shapes):
             return [self._known(node.outputs[0], _object_array(shape, (len(shape),)), INT64)]
         if node.op == "Size" and first and first.type:
             return [self._known(node.outputs[0], _object_array([first.size], ()), INT64)]
+        if node.op in ("Conv", "MatMul") and self._dequantisers.keys() >= {*node.operands[:2]}:
+            self._infer(node)
+            left, right = (self._dequantisers[value] for value in node.operands[:2])
+            if _typed(node.operands) and (result := on_codes(self.emit, node, left, right)):
+                return _named([result], node)
         if node.op in DECOMPOSITIONS and _typed(node.operands):
             self._infer(node)
             if found := DECOMPOSITIONS[node.op](self.emit, *node.inputs, **node.attributes):
                 results = found if isinstance(found, list) else [found]
-                for result, output in zip(results, node.outputs, strict=False):
-                    result.name = result.name or output.name
-                return results[: len(node.outputs)]
+                # A decomposition may leave out an optional output.
+                return _named(results, node) if len(results) >= len(node.outputs) else None
         return None
 
     def _add_typed(self, node: Node) -> list[Value]:
@@ -235,6 +244,12 @@ class Builder(Shapes):
             self.nodes.append(Node("Dims", [], [known], attributes, self._current.sources))
             self._seen[key] = [known]
         return self._seen[key][0]
+
+
+def _named(results: list[Value], node: Node) -> list[Value]:
+    for result, output in zip(results, node.outputs, strict=False):
+        result.name = result.name or output.name
+    return results[: len(node.outputs)]
 
 
 def _typed(values: Sequence[Value]) -> bool:

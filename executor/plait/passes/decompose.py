@@ -16,6 +16,7 @@ from plait.passes import decompose_arrays as arrays
 from plait.passes import decompose_attention as attention
 from plait.passes import decompose_norms as norms
 from plait.passes import decompose_quantised as quantised
+from plait.passes import integer_products
 from plait.passes.emitting import Emit, per_channel
 
 
@@ -100,11 +101,12 @@ def _without_bias(
 
 DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
     "Conv": partial(_without_bias, "Conv"),
-    "ConvInteger": quantised.integer_convolution,
+    "ConvInteger": integer_products.convolution,
     "ConvTranspose": partial(_without_bias, "ConvTranspose"),
     "DequantizeLinear": quantised.dequantise,
     "DynamicQuantizeLinear": quantised.quantise_dynamically,
-    "MatMulInteger": quantised.integer_product,
+    "MatMulInteger": integer_products.product,
+    "MaxPool": quantised.max_pool,
     "QLinearConv": quantised.linear_convolution,
     "QLinearMatMul": quantised.linear_product,
     "QuantizeLinear": quantised.quantise,

@@ -1,17 +1,14 @@
 """Quantised ops as plain arithmetic, with the same roundings in the same order."""
 
 from collections.abc import Sequence
-from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, DType
-from plait.passes.emitting import Emit, per_channel
+from plait.passes.emitting import Emit, as_scalar, per_channel
 
-_MOST_PARTS = 16
-_INT32: DType = np.dtype(np.int32)
 _UINT8: DType = np.dtype(np.uint8)
 
 
@@ -19,19 +16,15 @@ def _number(number: float) -> Value:
     return Value.of(np.array(number, FLOAT32))
 
 
-def _as_scalar(emit: Emit, parameter: Value, dtype: DType) -> Value:
-    return emit("Cast", emit("Reshape", parameter, Value.of(np.zeros(0, np.int64))), to=dtype)
-
-
 def _codes(emit: Emit, steps: Value, zero_point: Value | None, dtype: DType) -> Value:
     whole = emit("Round", steps)
     if zero_point:
-        whole = emit("Add", whole, _as_scalar(emit, zero_point, FLOAT32))
+        whole = emit("Add", whole, as_scalar(emit, zero_point, FLOAT32))
     limits = np.iinfo(dtype)
     low = _number(limits.min)
     # The comparison gives NaN the lowest code.
-    whole = emit("Where", emit("Greater", whole, low), emit("Min", whole, _number(limits.max)), low)
-    return emit("Cast", whole, to=dtype)
+    whole = emit("Where", emit("Greater", whole, low), whole, low)
+    return emit("Cast", emit("Clip", whole, None, _number(limits.max)), to=dtype)
 
 
 def _is_per_tensor(x: Value, scale: Value, zero_point: Value | None) -> bool:
@@ -46,7 +39,7 @@ def quantise(
         return None
     if x.dtype != FLOAT32 or not _is_per_tensor(x, scale, zero_point):
         return None
-    steps = emit("Div", x, _as_scalar(emit, scale, FLOAT32))
+    steps = emit("Div", x, as_scalar(emit, scale, FLOAT32))
     return _codes(emit, steps, zero_point, zero_point.dtype)
 
 
@@ -57,8 +50,8 @@ def dequantise(
         return None
     steps = emit("Cast", x, to=FLOAT32)
     if zero_point:
-        steps = emit("Sub", steps, _as_scalar(emit, zero_point, FLOAT32))
-    return emit("Mul", steps, _as_scalar(emit, scale, FLOAT32))
+        steps = emit("Sub", steps, as_scalar(emit, zero_point, FLOAT32))
+    return emit("Mul", steps, as_scalar(emit, scale, FLOAT32))
 
 
 def quantise_dynamically(emit: Emit, x: Value) -> list[Value] | None:
@@ -70,68 +63,10 @@ def quantise_dynamically(emit: Emit, x: Value) -> list[Value] | None:
     return [codes, scale, emit("Cast", zero, to=_UINT8)]
 
 
-def integer_product(
-    emit: Emit, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None
-) -> Value | None:
-    """(a - p)(b - q) is ab - p * sum(b - q) - sum(a) * q, which leaves a product of plain bytes."""
-    if a.dtype != _UINT8 or a.rank < 2 or b.constant is None or b.rank != 2:
-        return None
-    if (a_zero and a_zero.size != 1) or (b_zero and (b_zero.constant is None or b_zero.rank > 1)):
-        return None
-    if not (a_zero or b_zero or b.dtype == _UINT8):
-        return None
-    shift = 128 if b.dtype == _UINT8 else 0
-    signed = (b.constant.astype(np.int16) - shift).astype(np.int8)
-    zeros = np.asarray(b_zero.constant if b_zero else 0, _INT32) - np.int32(shift)
-    result = emit("MatMulInteger", a, Value.of(signed))
-    if a_zero:
-        columns = Value.of(signed.sum(0, _INT32) - zeros * np.int32(len(signed)))
-        result = emit("Sub", result, emit("Mul", _as_scalar(emit, a_zero, _INT32), columns))
-    if zeros.any():
-        rows = emit("ReduceSum", emit("Cast", a, to=_INT32), Value.of(np.array([-1])))
-        result = emit("Sub", result, emit("Mul", rows, Value.of(np.asarray(zeros))))
-    return result
-
-
-def integer_convolution(
-    emit: Emit,
-    x: Value,
-    w: Value,
-    x_zero: Value | None = None,
-    w_zero: Value | None = None,
-    **geometry: Any,
-) -> Value | None:
-    """Float convolutions, each over so few channels that float32 holds all its sums exactly."""
-    if w.constant is None or w.size == 0 or x.dtype.itemsize > 1:
-        return None
-    if w_zero and (w_zero.constant is None or w_zero.rank > 1):
-        return None
-    zeros = np.asarray(w_zero.constant if w_zero else 0, FLOAT32)
-    filters = w.constant.astype(FLOAT32) - zeros.reshape(-1, *[1] * (w.rank - 1))
-    for count in range(1, 1 + min(filters.shape[1], _MOST_PARTS) if geometry["group"] == 1 else 2):
-        parts = np.array_split(filters, count, 1)
-        if all(abs(part).reshape(len(part), -1).sum(1).max() * 255 < 2**24 for part in parts):
-            break
-    else:
-        return None
-    centred = emit("Cast", x, to=FLOAT32)
-    if x_zero:
-        centred = emit("Sub", centred, _as_scalar(emit, x_zero, FLOAT32))
-    sums, first = [], 0
-    for part in parts:
-        stop = first + part.shape[1] * geometry["group"]
-        channels = emit("Slice", centred, *(Value.of(np.array([n])) for n in (first, stop, 1)))
-        sums.append(
-            emit("Cast", emit("Conv", channels, Value.of(part.copy()), **geometry), to=_INT32)
-        )
-        first = stop
-    return reduce(partial(emit, "Add"), sums)
-
-
 def _requantised(emit: Emit, sums: Value, scales: tuple[Value, Value, Value], zero: Value) -> Value:
     left, right, result = scales
-    factor = emit("Mul", _as_scalar(emit, left, FLOAT32), right)
-    factor = emit("Div", factor, _as_scalar(emit, result, FLOAT32))
+    factor = emit("Mul", as_scalar(emit, left, FLOAT32), right)
+    factor = emit("Div", factor, as_scalar(emit, result, FLOAT32))
     return _codes(emit, emit("Mul", emit("Cast", sums, to=FLOAT32), factor), zero, zero.dtype)
 
 
@@ -164,3 +99,11 @@ def linear_convolution(emit: Emit, *inputs: Value, **geometry: Any) -> Value | N
     if any(bias):
         sums = emit("Add", sums, per_channel(emit, bias[0], x.rank))
     return _requantised(emit, sums, (x_scale, per_channel(emit, w_scale, x.rank), y_scale), y_zero)
+
+
+def max_pool(emit: Emit, x: Value, **given: Any) -> Value | None:
+    """The pooling kernel reads floats, which hold every byte."""
+    if x.dtype not in (np.int8, np.uint8):
+        return None
+    peaks = emit("MaxPool", emit("Cast", x, to=FLOAT32), **given)
+    return emit("Cast", emit("Max", peaks, _number(np.iinfo(x.dtype).min)), to=x.dtype)

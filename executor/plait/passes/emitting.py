@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import INT64
+from plait.graph.types import INT64, DType
 
 Emit: TypeAlias = Callable[..., Value]
 """`(op, *inputs, **attributes)` adds a node, and gives its output."""
@@ -26,3 +26,7 @@ def extents(emit: Emit, x: Value, groups: Iterable[Sequence[int]]) -> Value:
     shape = emit("Shape", x)
     products = (emit("ReduceProd", emit("Gather", shape, integers(axes))) for axes in groups)
     return emit("Concat", integers([]), *products, axis=0)
+
+
+def as_scalar(emit: Emit, parameter: Value, dtype: DType) -> Value:
+    return emit("Cast", emit("Reshape", parameter, Value.of(np.zeros(0, np.int64))), to=dtype)

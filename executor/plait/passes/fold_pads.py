@@ -16,7 +16,7 @@ def into_convolution(root: Op) -> Replacement | None:
             return None
     if (
         padded["mode"] != "constant"
-        or root["auto_pad"] != "NOTSET"
+        or root["auto_pad"] not in ("NOTSET", "VALID")
         or (filler and filler.scalar != 0)
     ):
         return None
@@ -28,6 +28,8 @@ def into_convolution(root: Op) -> Replacement | None:
     added = [int(width[side]) for side in (0, 1) for width in widths[2:]]
     if widths[:2] != [(0, 0), (0, 0)] or min(added) < 0:
         return None
-    own = root["pads"] or [0] * len(added)
+    own = (root["auto_pad"] == "NOTSET" and root["pads"]) or [0] * len(added)
     total = tuple(a + b for a, b in zip(own, added, strict=True))
-    return Replacement("Conv", [x, *rest], {**root.node.attributes, "pads": total})
+    return Replacement(
+        "Conv", [x, *rest], {**root.node.attributes, "pads": total, "auto_pad": "NOTSET"}
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32
 from plait.ops.fused import Formula, Term
+from plait.passes.integer_products import is_bytewise
 from plait.passes.rewrite import Op, Replacement, Rules
 
 fuse_products = Rules()
@@ -68,11 +69,27 @@ def convolution(root: Op) -> Replacement | None:
         case [x, Op(value=filters) as weights, *rest] if root.node and filters.constant is not None:
             if filters.dtype == FLOAT32 and filters.size != 0:
                 shape = (-1, *[1] * (filters.rank - 2))
-                bias = [Op(Value.of(np.asarray(b.value.constant).reshape(shape))) for b in rest if b]
+                bias = [
+                    Op(Value.of(np.asarray(b.value.constant).reshape(shape))) for b in rest if b
+                ]
                 formula = Formula(2, (Term("Add", (0, 1), FLOAT32),)) if bias else Formula()
                 geometry = dict(root.node.attributes)
                 attributes = {"formula": formula, "kind": root.name, "geometry": geometry}
                 return Replacement("Convolution", [x, weights, *bias], attributes)
+    return None
+
+
+@fuse_products.at("ConvInteger")
+def integer_convolution(root: Op) -> Replacement | None:
+    match root.arguments:
+        case [Op() as x, Op(value=filters) as weights] if (
+            root.node and filters.constant is not None
+        ):
+            if filters.size != 0 and is_bytewise(
+                x.value, filters, geometry := root.node.attributes
+            ):
+                attributes = {"formula": Formula(), "kind": root.name, "geometry": dict(geometry)}
+                return Replacement("Convolution", [x, weights], attributes)
     return None
 
 

@@ -79,22 +79,42 @@ class Num:
         return Num(self.builder, self.builder.bitcast(self.value, llvm_type(dtype, lanes)), dtype)
 
     def cast(self, dtype: DType) -> Num:
-        """As in C. A float goes by way of a signed integer of 32 or 64 bits, which saturates."""
+        """As in C. A float wraps into a narrow integer, and saturates in a wide one."""
         old, new, target = self.dtype.kind, dtype.kind, llvm_type(dtype, self.lanes)
         if new == "b":
             return self if old == "b" else self != 0
         if old == "f" and new != "f":
             if dtype.itemsize < 4 or dtype == np.uint32:
-                return self.cast(INT64 if dtype == np.uint32 else np.dtype(np.int32)).cast(dtype)
-            suffix = Num(self.builder, ir.Constant(target, None), dtype).suffix
-            name = f"llvm.fpto{'s' if new == 'i' else 'u'}i.sat.{suffix}.{self.suffix}"
-            return Num(self.builder, call(self.builder, name, target, self.value), dtype)
+                return self._truncated(INT64 if dtype == np.uint32 else np.dtype(np.int32)).cast(
+                    dtype
+                )
+            return self._saturated(dtype)
         wider = dtype.itemsize > self.dtype.itemsize or old == "b"
         if new == "f":
             name = {"f": "fpext" if wider else "fptrunc", "i": "sitofp"}.get(old, "uitofp")
         else:
             name = ("sext" if old == "i" else "zext") if wider else "trunc"
         return Num(self.builder, getattr(self.builder, name)(self.value, target), dtype)
+
+    def _truncated(self, dtype: DType) -> Num:
+        """Out of range, some number or other. Unfrozen, it would be undefined behaviour."""
+        convert = self.builder.fptosi if dtype.kind == "i" else self.builder.fptoui
+        whole = convert(self.value, llvm_type(dtype, self.lanes))
+        frozen = ir.Instruction(self.builder.block, whole.type, "freeze", [whole])
+        self.builder._insert(frozen)
+        return Num(self.builder, frozen, dtype)
+
+    def _saturated(self, dtype: DType) -> Num:
+        """LLVM's own saturating conversion would go lane by lane."""
+        limits, result = np.iinfo(dtype), self._truncated(dtype)
+        for outside, number in (
+            (self <= float(limits.min), limits.min),
+            (self >= float(limits.max + 1), limits.max),
+            (self != self, 0),
+        ):
+            limit = unify(number, result)[0]
+            result = result.like(self.builder.select(outside.value, limit.value, result.value))
+        return result
 
     def _binary(
         self, other: float | Num, on_ints: str, on_floats: str = "", swap: bool = False

@@ -61,7 +61,7 @@ class _Window:
         k, count = self.k, self.k.number(1)
         for slide, index in zip(self.spec.slides, place, strict=True):
             low, high = self.taps_inside(slide, index)
-            count *= k.max(high - low, 0)
+            count *= k.max(high - low, 1)
         with k.loop(0, channels, k.lanes) as start:
             whole = Lanes(k.lanes)
             sums.store(start, whole, sums.load(start, whole) / count.cast(FLOAT32))
