@@ -20,7 +20,7 @@ from plait.ops.nn.windows import Sweep
 _PAIRS = {4: (1.0,), 6: (0.625, 1.5), 8: (0.5, 1.0, 2.0)}
 _LEAST_CHANNELS = 16
 _LEAST_SAVING = 1.45
-_MOST_ADDED_BYTES = {1: 1 << 20, 2: 8 << 20}
+_MOST_ADDED_BYTES = {1: 512 << 10, 2: 8 << 20}
 """By the number of axes. Transformed filters are larger, and must be read for few places too."""
 
 

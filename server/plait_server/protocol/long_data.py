@@ -8,6 +8,7 @@ import contextlib
 import math
 import re
 import secrets
+import struct
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import orjson
 
 from plait import InputError
 from plait_server.protocol import elements, json_text
@@ -49,10 +51,12 @@ class LongData:
         # Every element takes two bytes of text, whatever the shape claims.
         flat = np.empty(min(math.prod(shape), (self.end - self.start) // 2), dtype)
         structure, count = bytearray(), 0
-        for part, values in self._pieces():
+        for part, piece, span in self._pieces():
             structure += part
             try:
-                array = elements.convert(values, dtype)
+                array = _plain_floats(piece, dtype)
+                if array is None:
+                    array = elements.convert(_elements(piece, span), dtype)
             except elements.ElementError as error:
                 raise elements.ElementError(count + error.index, error.fault) from None
             if (count := count + len(array)) <= len(flat):
@@ -65,8 +69,8 @@ class LongData:
         elements.require_fit(count, nesting, shape)
         return elements.reshape(flat, shape)
 
-    def _pieces(self) -> Iterator[tuple[bytearray, list[Any]]]:
-        """The brackets and commas of each piece, and its elements."""
+    def _pieces(self) -> Iterator[tuple[bytearray, bytes, tuple[int, int]]]:
+        """The brackets and commas of each piece, its text as a closed list, and where it lies."""
         start, depth = self.start, 0
         while start < self.end:
             comma = self.skeleton.find(b",", start + PIECE_BYTES, self.end)
@@ -75,14 +79,10 @@ class LongData:
             opened, depth = depth, depth + structure.count(b"[") - structure.count(b"]")
             if depth > MAX_RANK:
                 raise InputError(elements.TOO_DEEP)
-            values = None
-            if depth > 0 or comma < 0:
-                with contextlib.suppress(InputError):
-                    piece = memoryview(self.text)[start:end]
-                    values = json_text.parse(b"".join([b"[" * opened, piece, b"]" * depth]))
-            if values is None:
-                raise InputError(f"not valid JSON between bytes {start} and {end}")
-            yield structure + b"," * (comma >= 0), _leaves(values)
+            if depth <= 0 and comma >= 0:
+                raise _broken(start, end)
+            piece = b"".join([b"[" * opened, memoryview(self.text)[start:end], b"]" * depth])
+            yield structure + b"," * (comma >= 0), piece, (start, end)
             start = end + 1
 
     def _structure(self, start: int, end: int) -> bytearray:
@@ -156,6 +156,29 @@ def _without_strings(text: bytes) -> bytearray:
             time.sleep(_PAUSE_SECONDS)
         skeleton += window
     return skeleton
+
+
+def _broken(start: int, end: int) -> InputError:
+    return InputError(f"not valid JSON between bytes {start} and {end}")
+
+
+def _plain_floats(piece: bytes, dtype: DType) -> Array | None:
+    """Twice as fast as the general way, if the piece holds only numbers that fit a float dtype."""
+    if dtype.char not in "fd" or b"u" in piece or b"a" in piece:  # true and false would pack
+        return None
+    try:
+        values = _leaves(orjson.loads(piece))
+        return np.frombuffer(struct.pack(f"={len(values)}{dtype.char}", *values), dtype)
+    except (orjson.JSONDecodeError, struct.error, OverflowError):
+        return None
+
+
+def _elements(piece: bytes, span: tuple[int, int]) -> list[Any]:
+    try:
+        values = json_text.parse(piece)
+    except InputError:
+        raise _broken(*span) from None
+    return _leaves(values)
 
 
 def _leaves(values: list[Any]) -> list[Any]:

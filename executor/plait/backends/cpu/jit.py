@@ -22,8 +22,12 @@ _lock = threading.RLock()
 
 @cache
 def _machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    if target.triple == Target.host().triple:  # The others would take megabytes of memory.
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     # Some processors prefer narrower vectors than they have; the kernels have already chosen.
     features = target.features + (",-prefer-256-bit" if target.is_x86 else "")
     return llvm.Target.from_triple(target.triple).create_target_machine(
