@@ -132,6 +132,7 @@ CASES = {
     "conv-depthwise-long": convolution(
         "group = 17, dilations = [2, 1], pads = [3, 6, 1, 5]", 17, (17, 1, 3, 12)
     ),
+    "conv-depthwise-overhanging": convolution("group = 3, pads = [70, 75]", 3, (3, 1, 90)),
     "conv-depthwise-3d": convolution(
         'group = 3, auto_pad = "SAME_UPPER", strides = [2, 1, 3]', 3, (3, 1, 3, 2, 4)
     ),

@@ -6,11 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 import plait
-from plait.backends.cpu.backend import CpuBackend
 from plait.graph.ir import Graph, Node, Value
 from plait.graph.program import Program, TensorSpec
-from plait.runtime.entry import Entry
-from plait.runtime.executable import executable_for
 from tests.helpers import ints, model_bytes, normal
 
 RANDOM = np.random.default_rng(0)
@@ -22,12 +19,6 @@ class Case(NamedTuple):
     program: Program
     feeds: list
     model: bytes | None = None
-
-
-def kernels_of(case, target):
-    entry = Entry.of(case.program, case.feeds[0], [])
-    executable = executable_for(entry, entry.declared_kinds(), CpuBackend(target))
-    return {step.kernel for work in executable.works for step in work.steps}
 
 
 def case(text, runs, oracle=True, **weights):

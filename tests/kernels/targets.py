@@ -9,6 +9,7 @@ import pytest
 
 import plait
 from plait.backends.cpu.backend import CpuBackend
+from plait.backends.cpu.jit import compile_object
 from plait.backends.cpu.target import Target
 from plait.cache.mapping import address_of
 from plait.runtime.entry import Entry
@@ -17,6 +18,7 @@ from plait.runtime.executable import executable_for
 HOST = Target.host()
 AVX2 = Target(HOST.triple, "haswell", "+avx,+avx2,+fma")
 AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
+ELF_AARCH64 = 183
 RUNNABLE = [
     pytest.param(HOST, id="host"),
     pytest.param(AVX2, id="avx2", marks=pytest.mark.skipif(not HOST.has("avx2"), reason="no AVX2")),
@@ -67,3 +69,11 @@ def steps_of(program, target=HOST):
     entry = Entry.of(program, [spec.name for spec in program.inputs], [])
     executable = executable_for(entry, entry.declared_kinds(), CpuBackend(target))
     return [step for work in executable.works for step in getattr(work, "steps", ())]
+
+
+def kernels_of(program, target=HOST):
+    return {step.kernel for step in steps_of(program, target)}
+
+
+def assert_compiles_for_aarch64(text):
+    assert np.frombuffer(compile_object(text, AARCH64), np.uint16, 1, 18) == ELF_AARCH64

@@ -2,15 +2,18 @@ import numpy as np
 import pytest
 
 import plait
-from plait.backends.cpu.jit import compile_object
 from plait.backends.cpu.kernels import generate
-from plait.backends.cpu.repeater import generate_repeater
 from tests.helpers import assert_close, assert_same_bits, ints, model_bytes, normal, portable
-from tests.kernels.other_cases import CASES, kernels_of
-from tests.kernels.targets import AARCH64, RUNNABLE, interpreter_for, run_fenced
+from tests.kernels.other_cases import CASES
+from tests.kernels.targets import (
+    AARCH64,
+    RUNNABLE,
+    assert_compiles_for_aarch64,
+    interpreter_for,
+    kernels_of,
+    run_fenced,
+)
 from tests.zoo.oracle import reference_outputs, reference_session
-
-ELF_AARCH64 = 183
 
 
 @pytest.mark.parametrize("target", RUNNABLE)
@@ -34,10 +37,10 @@ def test_kernels_match_onnxruntime_alone_and_in_groups(name):
 
 
 def test_kernels_compile_for_aarch64():
-    kernels = {kernel for case in CASES.values() for kernel in kernels_of(case, AARCH64)}
+    kernels = {kernel for case in CASES.values() for kernel in kernels_of(case.program, AARCH64)}
     one_of_each = {type(kernel): kernel for kernel in sorted(kernels, key=repr)}.values()
-    for text in (generate_repeater(AARCH64), *(generate(k, AARCH64) for k in one_of_each)):
-        assert np.frombuffer(compile_object(text, AARCH64), np.uint16, 1, 18) == ELF_AARCH64
+    for kernel in one_of_each:
+        assert_compiles_for_aarch64(generate(kernel, AARCH64))
 
 
 def test_a_sequence_has_the_same_bits_in_any_batch_and_at_any_thread_count():

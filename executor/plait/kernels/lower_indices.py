@@ -1,42 +1,17 @@
 """Lowers the ops that make indices, or that read and write elements by them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from plait.graph.dims import Dim
 from plait.graph.ir import Node, Value
 from plait.graph.types import INT64, Shape, TensorType
 from plait.kernels import specs
 from plait.kernels.lowering import MOVE_COST, Lowering, allocate, loop_nest, lowers, operand
-from plait.kernels.specs import Extent, Extents, Kernel, Operand
+from plait.kernels.specs import ByTuples, Operand
+from plait.kernels.specs import Count as Count
 from plait.kernels.views import View
 from plait.ops.fused import Formula, Term
-
-
-@dataclass(frozen=True)
-class Count(Kernel):
-    """`length` numbers from `first` up. A Pad's `mode` folds them into `range(extent)`."""
-
-    length: Extent
-    first: Extent = 0
-    extent: Extent = 0
-    mode: str | None = None
-
-
-@dataclass(frozen=True)
-class ByTuples(Kernel):
-    """Copies `length` elements for each row, whose coordinates along `extents` are in `indices`.
-
-    They point into `data` or, if it `scatters`, into the output, where the last row wins.
-    """
-
-    length: Extent
-    data: Operand
-    indices: Operand
-    coordinate_stride: Extent
-    extents: Extents
-    axis_strides: Extents
-    scatters: bool
 
 
 def count(

@@ -6,9 +6,9 @@ import numpy as np
 
 from plait.graph.ir import Node, Value
 from plait.graph.types import INT64, TensorType
-from plait.kernels.lower_indices import Count, count, gather_into
+from plait.kernels.lower_indices import count, gather_into
 from plait.kernels.lowering import Lowering, Margins, allocate, lowers
-from plait.kernels.specs import Kernel, Map
+from plait.kernels.specs import Count, Kernel, Map
 from plait.kernels.views import View
 from plait.ops.fused import Formula
 from plait.ops.rearranging import PAD_MODES, kept_by_pad, pad_widths

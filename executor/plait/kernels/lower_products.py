@@ -1,7 +1,7 @@
 """Lowers matrix products and attention."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32, Array, Shape
@@ -56,19 +56,8 @@ def dense(lowering: Lowering, x: Value, weights: Value, *operands: Value, formul
     emit_dense(lowering, result, source, weights.constant, extras, formula)
 
 
-@dataclass(frozen=True)
-class WideMatMul(specs.Kernel):
-    """`MatMul` in float64."""
-
-    height: specs.Extent
-    depth: specs.Extent
-    length: specs.Extent
-    left: specs.Operand
-    right: specs.Operand
-
-
-def _kind_of_matmul(node: Node) -> type[specs.MatMul | WideMatMul]:
-    return specs.MatMul if node.outputs[0].dtype == FLOAT32 else WideMatMul
+def _kind_of_matmul(node: Node) -> type[specs.MatMul | specs.WideMatMul]:
+    return specs.MatMul if node.outputs[0].dtype == FLOAT32 else specs.WideMatMul
 
 
 def _multiplies_float_matrices(node: Node) -> bool:

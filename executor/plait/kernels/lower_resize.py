@@ -1,13 +1,13 @@
 """Lowers Resize: as a copy where it repeats elements, and otherwise by resampling."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from plait.graph import dims
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32
 from plait.kernels.lower_layout import interleaved
 from plait.kernels.lowering import MOVE_COST, Lowering, lowers, operand
-from plait.kernels.specs import Extent, Extents, Kernel, Map, Operand
+from plait.kernels.specs import Map, Resample
 from plait.ops.fused import Formula
 from plait.ops.nn.resize import ROUNDINGS
 from plait.ops.shapes import normal_axes
@@ -19,22 +19,6 @@ _REPEATING_MODES = {
 }
 _TRANSFORMATIONS = ("align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel")
 _MOST_RESAMPLED_AXES = 3
-
-
-@dataclass(frozen=True)
-class Resample(Kernel):
-    """Resizes the loops in `rows` from `extents`: to the nearest by a `rounding`, or by blending.
-
-    The blend is linear unless it has a `cubic` coefficient. A scale of None is the extents' ratio.
-    """
-
-    length: Extent
-    input: Operand
-    extents: Extents
-    scales: tuple[float | None, ...]
-    transformation: str
-    rounding: str | None
-    cubic: float | None
 
 
 def _repeats(node: Node) -> list[int]:

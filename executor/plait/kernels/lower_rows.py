@@ -4,7 +4,7 @@ from plait.graph import dims
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32
 from plait.kernels import specs
-from plait.kernels.lowering import MOVE_COST, Lowering, loop_nest, lowers
+from plait.kernels.lowering import MOVE_COST, Lowering, axis_last, loop_nest, lowers
 from plait.kernels.views import View, coalesce
 from plait.ops.shapes import constant_ints, normal_axes
 
@@ -25,7 +25,7 @@ def softmax(lowering: Lowering, x: Value, *, axis: int, flatten: bool) -> None:
         result = lowering.result()
         views = [_as_rows(lowering, view, axis) for view in (result, lowering.view(x))]
     else:
-        order = [*(other for other in range(x.rank) if other != axis), axis]
+        order = axis_last(x.rank, axis)
         result = lowering.result(order)
         views = [view.transposed(order) for view in (result, lowering.view(x))]
     rows, (output, source) = loop_nest(views, len(views[0].shape) - 1)

@@ -1,45 +1,17 @@
 """Lowers the ops that search a row, or that accumulate along one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32
-from plait.kernels.lowering import MOVE_COST, Lowering, loop_nest, lowers, operand
-from plait.kernels.specs import Extent, Kernel, Operand
-
-
-@dataclass(frozen=True)
-class Position(Kernel):
-    """Where each row has its `greatest` or least element or a NaN, first or `last`."""
-
-    length: Extent
-    input: Operand
-    greatest: bool
-    last: bool
-
-
-@dataclass(frozen=True)
-class RunningSum(Kernel):
-    length: Extent
-    input: Operand
-    exclusive: bool
-
-
-@dataclass(frozen=True)
-class Calibrate(Kernel):
-    """`QuantisationRange` of `length` adjacent elements."""
-
-    length: Extent
-    input: Operand
-
-
-def _axis_last(rank: int, axis: int) -> list[int]:
-    return [*(other for other in range(rank) if other != axis % rank), axis % rank]
+from plait.kernels.lowering import MOVE_COST, Lowering, axis_last, loop_nest, lowers, operand
+from plait.kernels.specs import Calibrate as Calibrate
+from plait.kernels.specs import Position, RunningSum
 
 
 @lowers("ArgMax", "ArgMin", when=lambda node: node.operands[0].dtype.kind in "fi", needs=Position)
 def position(lowering: Lowering, x: Value, *, axis: int, select_last_index: int, **_: int) -> None:
-    source, result = lowering.view(x).transposed(_axis_last(x.rank, axis)), lowering.result()
+    source, result = lowering.view(x).transposed(axis_last(x.rank, axis)), lowering.result()
     views = [lowering.reshaped(result, source.shape[:-1]), source]
     rows, (output, row) = loop_nest(views, x.rank - 1)
     greatest, length = lowering.node.op == "ArgMax", source.shape[-1]
@@ -55,7 +27,7 @@ def _sums_a_known_axis(node: Node) -> bool:
 
 @lowers("CumSum", when=_sums_a_known_axis, needs=RunningSum)
 def running_sum(lowering: Lowering, x: Value, axis: Value, *, exclusive: int, reverse: int) -> None:
-    order, result = _axis_last(x.rank, int(axis.elements[0])), lowering.result()
+    order, result = axis_last(x.rank, int(axis.elements[0])), lowering.result()
     views = [view.transposed(order) for view in (result, lowering.view(x))]
     length = views[0].shape[-1]
     if reverse:

@@ -1,7 +1,7 @@
 """Lowers recurrent layers and CRF decoding, on padded batches and on ragged ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,78 +12,19 @@ from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32, INT64, Array, DType, Shape, TensorType
 from plait.kernels.lower_products import emit_dense
 from plait.kernels.lowering import Lowered, Lowering, allocate, constant_address, lowers, operand
-from plait.kernels.specs import Address, Argument, Extent, Kernel, Operand
+from plait.kernels.specs import (
+    ACTIVATIONS,
+    PANEL,
+    Recurrence,
+    Viterbi,
+    product_widths,
+)
 from plait.kernels.views import Buffer, View
 from plait.ops.fused import Formula, Term
 from plait.ops.nn.recurrent import Setting, activation_settings, backwards_of
 
-PANEL = 64
-"""Recurrent weights lie in panels of this many columns."""
-
-ACTIVATIONS = {
-    "relu": "Relu",
-    "tanh": "Tanh",
-    "sigmoid": "Sigmoid",
-    "softsign": "Softsign",
-    "softplus": "Softplus",
-    "leakyrelu": "LeakyRelu",
-    "hardsigmoid": "HardSigmoid",
-}
-"""The formula for each activation that kernels have."""
-
 _LATENCY_COST = 4
 """A product with one row does this many times less work in a cycle than a full tile."""
-
-
-@dataclass(frozen=True)
-class Recurrence(Kernel):
-    """Runs a `cell` along each sequence. `rows` are the directions and the sequences.
-
-    `bounds` holds each sequence's length or, if `ragged`, offsets into one shared axis of `steps`.
-    `projected` is the input's part of the sums, and `state` has a row of working memory for each
-    of `rows`, which starts with the hidden state and the cell's. `extras` are an LSTM's peepholes,
-    or the bias that a GRU adds before its reset.
-    """
-
-    steps: Extent
-    bounds: Operand | None
-    ragged: bool
-    length: int
-    cell: str
-    projected: Operand
-    state: Operand
-    initial: tuple[Operand | None, ...]
-    weights: Address | Argument
-    extras: Operand | None
-    activations: tuple[Setting, ...]
-    clip: float | None
-    reverse: bool
-    variant: bool
-    """An LSTM's `input_forget`, or a GRU's `linear_before_reset`."""
-
-
-@dataclass(frozen=True)
-class Viterbi(Kernel):
-    """The best path through `length` tags for each sequence, bounded as in `Recurrence`.
-
-    `scores` and `history` are working memory: two rows for a sequence, and one for each step.
-    """
-
-    steps: Extent
-    bounds: Operand
-    ragged: bool
-    length: int
-    emissions: Operand
-    transitions: Operand
-    ends: tuple[Operand | None, ...]
-    scores: Operand
-    history: Operand
-
-
-def product_widths(cell: str, size: int, variant: bool) -> list[int]:
-    """The columns of each product that a step of the cell makes, in whole panels."""
-    gates = {"RNN": [1], "LSTM": [4], "GRU": [3] if variant else [2, 1]}[cell]
-    return [-(-count * size // PANEL) * PANEL for count in gates]
 
 
 def _side_by_side(*types: tuple[DType, Shape]) -> list[View]:

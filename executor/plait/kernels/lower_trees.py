@@ -1,6 +1,5 @@
 """Lowers ensembles of decision trees."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,33 +7,11 @@ import numpy as np
 from plait.graph.ir import Node, Value
 from plait.graph.types import Array
 from plait.kernels.lowering import Lowering, constant_address, lowers, operand
-from plait.kernels.specs import Address, Argument, Extent, Kernel, Operand
+from plait.kernels.specs import SPLIT, Forest
 from plait.ops.ml.trees import MEMBER
-
-SPLIT = np.dtype(
-    [("threshold", np.float64), ("feature", np.int64), ("routes", np.int32, MEMBER)], align=True
-)
-"""A split as kernels read it. Each route is the index of a split, or `~index` of a leaf."""
 
 _MOST_ABREAST = 8
 _SPLIT_COST = 100
-
-
-@dataclass(frozen=True)
-class Forest(Kernel):
-    """For each row, the sum of the `length` votes of the leaves that it reaches, over `divisor`.
-
-    `roots` lists `groups` of trees that are descended `abreast`, to hide each other's latency.
-    """
-
-    length: int
-    input: Operand
-    groups: Extent
-    abreast: int
-    roots: Address | Argument
-    splits: Address | Argument
-    leaves: Address | Argument
-    divisor: int
 
 
 def _depth(roots: Array, routes: Array) -> int | None:

@@ -137,8 +137,7 @@ class Lowering:
         """A view of `value` whose elements are adjacent along `axis`, by a copy if need be."""
         view = self.view(value)
         if not view.is_contiguous_along(axis):
-            order = [*(other for other in range(value.rank) if other != axis % value.rank), axis]
-            self._views[value] = view = self.copied(view, order)
+            self._views[value] = view = self.copied(view, axis_last(value.rank, axis))
         return view
 
     def alias(self, view: View, output: int = 0) -> None:
@@ -166,14 +165,18 @@ class Lowering:
 
     def roomy_result(self, order: Sequence[int]) -> View:
         """Like `result`, placed so that readers need not copy it. It may have gaps."""
-        view = self._room_for(self.output, order)
-        self.alias(view)
+        # Each of these lies within the next. An unrolled loop can make the list very long.
+        nested = [self.output]
+        while nested[-1] not in self._reserved and (concat := self._joiner(nested[-1], order)):
+            nested.append(concat.outputs[0])
+        for value in reversed(nested):
+            if value not in self._reserved:
+                self._reserved[value] = self._room_for(value, order)
+        self.alias(view := self._reserved[self.output])
         return view
 
-    def _room_for(self, value: Value, order: Sequence[int]) -> View:
-        """With the margins that readers will want, or else within the Concat that it joins."""
-        if value in self._reserved:
-            return self._reserved[value]
+    def _wanted_margins(self, value: Value) -> Margins:
+        """The widest that any reader will want."""
         wanted = [
             margins
             for reader in self._readers[value]
@@ -181,29 +184,34 @@ class Lowering:
             if (rule := RULES.get(reader.op)) and rule.margins
             if (margins := rule.margins(reader, self.tiling))
         ]
-        if value in self._exports:
-            view = allocate(value.tensor, ())
-        elif wanted:
-            widest = tuple(
-                (dims.maximum(*(b for b, _ in axis)), dims.maximum(*(a for _, a in axis)))
-                for axis in zip(*wanted, strict=True)
-            )
-            view = allocate(value.tensor, channels_last(value.rank), widest)
-            self._roomy[value], self._unfilled[value] = view, widest
-        else:
-            view = self._within_concat(value, order) or allocate(value.tensor, order)
-        self._reserved[value] = view
-        return view
+        return tuple(
+            (dims.maximum(*(b for b, _ in axis)), dims.maximum(*(a for _, a in axis)))
+            for axis in zip(*wanted, strict=True)
+        )
 
-    def _within_concat(self, value: Value, order: Sequence[int]) -> View | None:
+    def _joiner(self, value: Value, order: Sequence[int]) -> Node | None:
+        """A Concat within whose result `value` might lie."""
         concat = next((r for r in self._readers[value] if r and r.op == "Concat"), None)
-        innermost = order[-1] if order else -1
-        if concat is None or estimate(value.shape[innermost]) < _SHORTEST_PLACED_ROW:
+        if concat is None or value in self._exports or self._wanted_margins(value):
             return None
-        axis, before = concat.attributes["axis"], concat.operands[: concat.operands.index(value)]
-        whole = self._room_for(concat.outputs[0], order)
-        part = whole.sliced(axis, sum(other.shape[axis] for other in before), value.shape[axis])
-        return replace(part, shape=value.shape) if part.is_contiguous_along(innermost) else None
+        is_long = estimate(value.shape[order[-1] if order else -1]) >= _SHORTEST_PLACED_ROW
+        return concat if is_long else None
+
+    def _room_for(self, value: Value, order: Sequence[int]) -> View:
+        """With the margins that readers will want, or else within the Concat that it joins."""
+        if value in self._exports:
+            return allocate(value.tensor, ())
+        if margins := self._wanted_margins(value):
+            view = allocate(value.tensor, channels_last(value.rank), margins)
+            self._roomy[value], self._unfilled[value] = view, margins
+            return view
+        if concat := self._joiner(value, order):
+            axis, parts = concat.attributes["axis"], concat.operands
+            first = sum(other.shape[axis] for other in parts[: parts.index(value)])
+            part = self._reserved[concat.outputs[0]].sliced(axis, first, value.shape[axis])
+            if part.is_contiguous_along(order[-1] if order else -1):
+                return replace(part, shape=value.shape)
+        return allocate(value.tensor, order)
 
     def image(self, value: Value, margins: Margins) -> View:
         """A view of `value` with its channels adjacent, and zeros in any margins around it."""
@@ -254,8 +262,12 @@ class Lowering:
         view.buffer.value = value
 
 
+def axis_last(rank: int, axis: int) -> list[int]:
+    return [*(other for other in range(rank) if other != axis % rank), axis % rank]
+
+
 def channels_last(rank: int) -> list[int]:
-    return [0, *range(2, rank), 1]
+    return axis_last(rank, 1)
 
 
 def allocate(type_: TensorType, order: Sequence[int], margins: Margins = ()) -> View:

@@ -1,7 +1,8 @@
 """A segment: native steps that run in one call, with their arguments as symbolic dims."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from plait.graph.ir import Node, Value
 from plait.graph.types import Array, DType, Shape
 from plait.kernels.arena import assign_slots, find_hazards, lay_out
 from plait.kernels.lowering import Lowering, Tiling
-from plait.kernels.specs import Kernel, split_arguments
+from plait.kernels.specs import Address, Argument, Kernel, Operand, Slide
 from plait.kernels.views import Buffer
 
 ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
@@ -88,7 +89,7 @@ def lower_segment(
     steps = []
     for lowered, hazards in zip(lowering.steps, find_hazards(kernels, slots), strict=True):
         arguments: list[Dim | Buffer] = [lowered.cost]
-        kernel, start = split_arguments(lowered.kernel, arguments), len(table)
+        kernel, start = _split_arguments(lowered.kernel, arguments), len(table)
         offset: Dim = 0
         for argument in arguments:
             # The offset that follows a buffer is relative to it.
@@ -115,6 +116,39 @@ def lower_segment(
         arena_bytes,
         scratch_bytes,
     )
+
+
+def _split_arguments(kernel: Kernel, arguments: list[Dim | Buffer]) -> Kernel:
+    """The kernel with an `Argument` for each address and dynamic dim, which join `arguments`.
+
+    The extents and strides of the outer loops become arguments even when they are static. That
+    costs next to nothing, and lets the layers of a network share their code.
+    """
+    places: dict[Dim, Argument] = {}
+    outer = len(kernel.rows)
+
+    def place(dim: Any) -> Any:
+        if dim not in (0, 1) and dim not in places:
+            places[dim] = Argument(len(arguments))
+            arguments.append(dim)
+        return places.get(dim, dim)
+
+    def erase(part: Any) -> Any:
+        if isinstance(part, Address):
+            arguments.extend((part.buffer, part.offset))
+            return Argument(len(arguments) - 2)
+        if isinstance(part, Expr):
+            return place(part)
+        if isinstance(part, tuple):
+            return tuple(map(erase, part))
+        if isinstance(part, Operand):
+            part = replace(part, strides=(*map(place, part.strides[:outer]), *part.strides[outer:]))
+        if isinstance(part, Kernel | Operand | Slide):
+            return replace(part, **{f.name: erase(getattr(part, f.name)) for f in fields(part)})
+        return part
+
+    erased: Kernel = erase(replace(kernel, rows=tuple(map(place, kernel.rows))))
+    return erased
 
 
 def _without_weights(node: Node) -> Node:

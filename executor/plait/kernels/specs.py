@@ -1,19 +1,23 @@
 """What each kind of kernel computes, down to its strides.
 
-Lowering writes these with symbolic dims and buffers. `split_arguments` then moves all that varies
+Lowering writes these with symbolic dims and buffers. A segment then moves all that varies
 between runs into an argument list, and what is left is the key of the compiled code.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, fields
+from typing import Literal, TypeAlias
 
-from plait.graph.dims import Dim, Expr
+import numpy as np
+
+from plait.graph.dims import Dim
 from plait.graph.types import DType
 from plait.kernels.views import Buffer
 from plait.ops.fused import Formula
+from plait.ops.ml.trees import MEMBER
+from plait.ops.nn.recurrent import Setting
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,48 @@ class Gather(Kernel):
 
 
 @dataclass(frozen=True)
+class ByTuples(Kernel):
+    """Copies `length` elements for each row, whose coordinates along `extents` are in `indices`.
+
+    They point into `data` or, if it `scatters`, into the output, where the last row wins.
+    """
+
+    length: Extent
+    data: Operand
+    indices: Operand
+    coordinate_stride: Extent
+    extents: Extents
+    axis_strides: Extents
+    scatters: bool
+
+
+@dataclass(frozen=True)
+class Count(Kernel):
+    """`length` numbers from `first` up. A Pad's `mode` folds them into `range(extent)`."""
+
+    length: Extent
+    first: Extent = 0
+    extent: Extent = 0
+    mode: str | None = None
+
+
+@dataclass(frozen=True)
+class Resample(Kernel):
+    """Resizes the loops in `rows` from `extents`: to the nearest by a `rounding`, or by blending.
+
+    The blend is linear unless it has a `cubic` coefficient. A scale of None is the extents' ratio.
+    """
+
+    length: Extent
+    input: Operand
+    extents: Extents
+    scales: tuple[float | None, ...]
+    transformation: str
+    rounding: str | None
+    cubic: float | None
+
+
+@dataclass(frozen=True)
 class Reduce(Kernel):
     """Folds the `reduced` loops away. The input's loops are `rows`, `length`, then `reduced`."""
 
@@ -102,6 +148,31 @@ class Normalise(Kernel):
     weights: tuple[Operand, ...]
     epsilon: float
     centred: bool
+
+
+@dataclass(frozen=True)
+class Position(Kernel):
+    """Where each row has its `greatest` or least element or a NaN, first or `last`."""
+
+    length: Extent
+    input: Operand
+    greatest: bool
+    last: bool
+
+
+@dataclass(frozen=True)
+class RunningSum(Kernel):
+    length: Extent
+    input: Operand
+    exclusive: bool
+
+
+@dataclass(frozen=True)
+class Calibrate(Kernel):
+    """`QuantisationRange` of `length` adjacent elements."""
+
+    length: Extent
+    input: Operand
 
 
 @dataclass(frozen=True)
@@ -180,6 +251,17 @@ class MatMul(Kernel):
 
 
 @dataclass(frozen=True)
+class WideMatMul(Kernel):
+    """`MatMul` in float64."""
+
+    height: Extent
+    depth: Extent
+    length: Extent
+    left: Operand
+    right: Operand
+
+
+@dataclass(frozen=True)
 class Attention(Kernel):
     """`ScoredAttention` for each head in `rows`. Keys are `span` by `depth`, like queries."""
 
@@ -194,37 +276,94 @@ class Attention(Kernel):
     formula: Formula
 
 
-def split_arguments(kernel: Kernel, arguments: list[Dim | Buffer]) -> Kernel:
-    """The kernel with an `Argument` for each address and dynamic dim, which join `arguments`.
+PANEL = 64
+"""Recurrent weights lie in panels of this many columns."""
 
-    The extents and strides of the outer loops become arguments even when they are static. That
-    costs next to nothing, and lets the layers of a network share their code.
+
+ACTIVATIONS = {
+    "relu": "Relu",
+    "tanh": "Tanh",
+    "sigmoid": "Sigmoid",
+    "softsign": "Softsign",
+    "softplus": "Softplus",
+    "leakyrelu": "LeakyRelu",
+    "hardsigmoid": "HardSigmoid",
+}
+"""The formula for each activation that kernels have."""
+
+
+def product_widths(cell: str, size: int, variant: bool) -> list[int]:
+    """The columns of each product that a step of the cell makes, in whole panels."""
+    gates = {"RNN": [1], "LSTM": [4], "GRU": [3] if variant else [2, 1]}[cell]
+    return [-(-count * size // PANEL) * PANEL for count in gates]
+
+
+@dataclass(frozen=True)
+class Recurrence(Kernel):
+    """Runs a `cell` along each sequence. `rows` are the directions and the sequences.
+
+    `bounds` holds each sequence's length or, if `ragged`, offsets into one shared axis of `steps`.
+    `projected` is the input's part of the sums, and `state` has a row of working memory for each
+    of `rows`, which starts with the hidden state and the cell's. `extras` are an LSTM's peepholes,
+    or the bias that a GRU adds before its reset.
     """
-    places: dict[Dim, Argument] = {}
-    outer = len(kernel.rows)
 
-    def place(dim: Any) -> Any:
-        if dim not in (0, 1) and dim not in places:
-            places[dim] = Argument(len(arguments))
-            arguments.append(dim)
-        return places.get(dim, dim)
+    steps: Extent
+    bounds: Operand | None
+    ragged: bool
+    length: int
+    cell: str
+    projected: Operand
+    state: Operand
+    initial: tuple[Operand | None, ...]
+    weights: Address | Argument
+    extras: Operand | None
+    activations: tuple[Setting, ...]
+    clip: float | None
+    reverse: bool
+    variant: bool
+    """An LSTM's `input_forget`, or a GRU's `linear_before_reset`."""
 
-    def erase(part: Any) -> Any:
-        if isinstance(part, Address):
-            arguments.extend((part.buffer, part.offset))
-            return Argument(len(arguments) - 2)
-        if isinstance(part, Expr):
-            return place(part)
-        if isinstance(part, tuple):
-            return tuple(map(erase, part))
-        if isinstance(part, Operand):
-            part = replace(part, strides=(*map(place, part.strides[:outer]), *part.strides[outer:]))
-        if isinstance(part, Kernel | Operand | Slide):
-            return replace(part, **{f.name: erase(getattr(part, f.name)) for f in fields(part)})
-        return part
 
-    erased: Kernel = erase(replace(kernel, rows=tuple(map(place, kernel.rows))))
-    return erased
+@dataclass(frozen=True)
+class Viterbi(Kernel):
+    """The best path through `length` tags for each sequence, bounded as in `Recurrence`.
+
+    `scores` and `history` are working memory: two rows for a sequence, and one for each step.
+    """
+
+    steps: Extent
+    bounds: Operand
+    ragged: bool
+    length: int
+    emissions: Operand
+    transitions: Operand
+    ends: tuple[Operand | None, ...]
+    scores: Operand
+    history: Operand
+
+
+SPLIT = np.dtype(
+    [("threshold", np.float64), ("feature", np.int64), ("routes", np.int32, MEMBER)], align=True
+)
+"""A split as kernels read it. Each route is the index of a split, or `~index` of a leaf."""
+
+
+@dataclass(frozen=True)
+class Forest(Kernel):
+    """For each row, the sum of the `length` votes of the leaves that it reaches, over `divisor`.
+
+    `roots` lists `groups` of trees that are descended `abreast`, to hide each other's latency.
+    """
+
+    length: int
+    input: Operand
+    groups: Extent
+    abreast: int
+    roots: Address | Argument
+    splits: Address | Argument
+    leaves: Address | Argument
+    divisor: int
 
 
 def operands_read(kernel: Kernel) -> Iterator[Operand]:

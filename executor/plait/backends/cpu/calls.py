@@ -15,6 +15,8 @@ from plait.backends.cpu.values import Int, Lanes, Num, Pointer
 from plait.graph.types import FLOAT32, DType
 from plait.kernels.specs import Address, Argument, Extent, Extents, Operand
 
+_TURNS_PER_CHECK = 64
+
 
 class Tensor:
     """A pointer, and a stride for each loop that is still open."""
@@ -36,6 +38,13 @@ class Tensor:
 
     def store(self, start: Int, lanes: Lanes, number: Num) -> None:
         self._code.store(self.at(start).pointer, self.strides[0], lanes, number)
+
+
+def is_wanted(k: Code, member: Pointer) -> Num:
+    """Whether a request still waits for its answer. Stops it if it is overdue."""
+    with k.when(member[Member.DEADLINE] != 0), k.when(k.now() >= member[Member.DEADLINE]):
+        (member + Member.STOP).update_shared("xchg", 1)
+    return (member + Member.STOP).read_shared() == 0
 
 
 class Request:
@@ -64,6 +73,17 @@ class Request:
     def tensor(self, operand: Operand) -> Tensor:
         pointer = self.pointer(operand.address, operand.dtype)
         return Tensor(self._code, pointer, self.all(operand.strides))
+
+    @contextmanager
+    def loop_while_wanted(self, start: Int, stop: Int) -> Iterator[Num]:
+        """A loop that may be long, and so is left unfinished if the request is stopped."""
+        k = self._code
+        with (
+            k.loop(start, stop, _TURNS_PER_CHECK) as first,
+            k.when(is_wanted(k, self._member)),
+            k.loop(first, k.min(first + _TURNS_PER_CHECK, stop)) as index,
+        ):
+            yield index
 
     def report_bad_index(self, index: Num, extent: Int) -> None:
         """Fail this request. Only the first report is kept."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -112,6 +113,11 @@ class Code:
         else:
             signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
             self.builder.call(self.builder.inttoptr(function.value, signature.as_pointer()), values)
+
+    def now(self) -> Num:
+        timespec = self.stack_array(2)
+        self.call("clock_gettime", time.CLOCK_MONOTONIC, timespec.address)
+        return timespec[0] * 1_000_000_000 + timespec[1]
 
     @contextmanager
     def when(self, condition: Num | bool) -> Iterator[None]:

@@ -4,11 +4,11 @@ The caller leads. If cores are idle it opens its job to the team's helpers, and 
 tiles of each step in turn. Nobody waits for a helper to arrive, so a job needs none to finish.
 """
 
-import time
 from collections.abc import Callable
 
 from llvmlite import ir
 
+from plait.backends.cpu.calls import is_wanted
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.records import LINE, Job, Launch, Member, Team
 from plait.backends.cpu.target import Target
@@ -24,11 +24,6 @@ _IDLE_NANOSECONDS = 200_000
 
 
 class _DriverCode(Code):
-    def now(self) -> Num:
-        timespec = self.stack_array(2)
-        self.call("clock_gettime", time.CLOCK_MONOTONIC, timespec.address)
-        return timespec[0] * 1_000_000_000 + timespec[1]
-
     def spin_while(self, condition: Callable[[], Num]) -> None:
         """Yields now and then, in case the awaited thread needs this very core."""
         turns = self.variable(0)
@@ -65,15 +60,11 @@ class _Walk:
         return total.get()
 
     def wanted(self) -> Num:
-        """Whether any request still waits for its answer. Marks those that are overdue."""
+        """Whether any request still waits for its answer."""
         k = self.k
         waiting = k.variable(0)
-        with k.loop(0, self.count) as index:
-            member = self.member(index)
-            with k.when(member[Member.DEADLINE] != 0), k.when(k.now() >= member[Member.DEADLINE]):
-                (member + Member.STOP).update_shared("xchg", 1)
-            with k.when((member + Member.STOP).read_shared() == 0):
-                waiting.set(1)
+        with k.loop(0, self.count) as index, k.when(is_wanted(k, self.member(index))):
+            waiting.set(1)
         return waiting.get() != 0
 
     def run_tile(self, step: Num, tile: Int, tiles: Int) -> None:

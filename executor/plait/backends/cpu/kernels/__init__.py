@@ -20,15 +20,7 @@ from plait.backends.cpu.kernels import (
     windows,
 )
 from plait.backends.cpu.target import Target
-from plait.kernels import (
-    lower_indices,
-    lower_products,
-    lower_resize,
-    lower_scans,
-    lower_sequences,
-    lower_trees,
-    specs,
-)
+from plait.kernels import specs
 
 _GENERATORS: dict[type[specs.Kernel], Callable[[KernelCode, Any], None]] = {
     specs.Map: maps.map_,
@@ -41,16 +33,16 @@ _GENERATORS: dict[type[specs.Kernel], Callable[[KernelCode, Any], None]] = {
     specs.Winograd: patches.convolve,
     specs.MatMul: products.matmul,
     specs.Attention: attention.attention,
-    lower_indices.Count: indices.count,
-    lower_indices.ByTuples: indices.by_tuples,
-    lower_resize.Resample: resampling.resample,
-    lower_scans.Position: scans.position,
-    lower_scans.RunningSum: scans.running_sum,
-    lower_scans.Calibrate: scans.calibrate,
-    lower_sequences.Recurrence: sequences.recurrence,
-    lower_sequences.Viterbi: sequences.viterbi,
-    lower_products.WideMatMul: wide_products.wide_matmul,
-    lower_trees.Forest: trees.forest,
+    specs.Count: indices.count,
+    specs.ByTuples: indices.by_tuples,
+    specs.Resample: resampling.resample,
+    specs.Position: scans.position,
+    specs.RunningSum: scans.running_sum,
+    specs.Calibrate: scans.calibrate,
+    specs.Recurrence: sequences.recurrence,
+    specs.Viterbi: sequences.viterbi,
+    specs.WideMatMul: wide_products.wide_matmul,
+    specs.Forest: trees.forest,
 }
 
 

@@ -72,7 +72,7 @@ def attention(k: KernelCode, spec: specs.Attention) -> None:
             index, before = unravel(head, heads), head * tiles
             output, queries, keys, values, *operands = (tensor.at(*index) for tensor in tensors)
             _transpose_keys(k, keys, span, depth, turned)
-            with k.loop(*k.overlap(begin, end, before, tiles)) as tile:
+            with request.loop_while_wanted(*k.overlap(begin, end, before, tiles)) as tile:
                 rows_of = partial(row_tile, k, first=tile * tile_rows, height=height)
                 _score(k, scores, rows_of(queries), turned, depth, span)
                 _weigh(k, spec.formula, scores, inverses, list(map(rows_of, operands)), span)

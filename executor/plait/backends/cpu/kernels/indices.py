@@ -4,7 +4,7 @@ from plait.backends.cpu.calls import KernelCode, product
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.values import Int, Num
 from plait.graph.types import INT64
-from plait.kernels.lower_indices import ByTuples, Count
+from plait.kernels.specs import ByTuples, Count
 
 
 def _folded(k: Code, index: Num, extent: Int, mode: str | None) -> Int:

@@ -27,12 +27,17 @@ class _Patches:
         self.products = Tensor(k, self.values.at(0, self.points).pointer, [pitch, self.width, 1])
         self.weights = request.pointer(spec.weights, FLOAT32)
         self.counts = request.all(spec.rows) + [
-            ceildiv(request[slide.count], results * slide.dilation) * slide.dilation
+            self.patches_along(slide, results)
             for slide, results in zip(spec.slides, self.results, strict=True)
         ]
         self.zeros = k.stack_array(k.target.whole_vectors(spec.depth), FLOAT32)
         with k.loop(0, spec.depth, k.lanes) as start:
             (self.zeros + start).store(k.vector(0))
+
+    def patches_along(self, slide: specs.Slide, results: int) -> Int:
+        """Dilated patches interleave, and the last set has only those that hold a result."""
+        count, span = self.request[slide.count], results * slide.dilation
+        return count // span * slide.dilation + self.k.min(count % span, slide.dilation)
 
     def run(self) -> None:
         """Work is counted in (block, panel). There are as many blocks as all threads need."""
@@ -52,7 +57,7 @@ class _Patches:
                         self.restore(first + number, self.products.at(number), panel * self.width)
 
     def corner(self, patch: Num) -> list[Int]:
-        """The batch and the place of a patch's first result. Dilated patches interleave."""
+        """The batch and the place of a patch's first result."""
         batch, *indices = unravel(patch, self.counts)
         return [batch] + [
             index // slide.dilation * (results * slide.dilation) + index % slide.dilation

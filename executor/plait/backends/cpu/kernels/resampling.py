@@ -8,7 +8,7 @@ from plait.backends.cpu.calls import KernelCode, Tensor
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.values import Int, Lanes, Num
 from plait.graph.types import FLOAT32, INT64
-from plait.kernels.lower_resize import Resample
+from plait.kernels.specs import Resample
 from plait.ops.nn.resize import cubic_weights
 
 Tap = tuple[Int, Num | None]

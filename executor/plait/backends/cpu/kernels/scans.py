@@ -10,7 +10,7 @@ from plait.backends.cpu.kernels.rows import fold_rows
 from plait.backends.cpu.values import Int, Lanes, Num
 from plait.graph.types import BOOL, FLOAT32, INT64
 from plait.kernels import formulas
-from plait.kernels.lower_scans import Calibrate, Position, RunningSum
+from plait.kernels.specs import Calibrate, Position, RunningSum
 
 _CHAINS = 4
 """Vectors that are folded side by side, to hide each other's latency."""
@@ -52,7 +52,6 @@ def running_sum(k: KernelCode, spec: RunningSum) -> None:
 
 
 def calibrate(k: KernelCode, spec: Calibrate) -> None:
-
     width = _CHAINS * k.lanes
     with k.each_request() as request, k.when(k.tile == 0):
         length = request[spec.length]

@@ -7,7 +7,7 @@ from plait.backends.cpu.kernels.products import multiply_rows
 from plait.backends.cpu.values import Int, Lanes, Num
 from plait.graph.types import FLOAT32, INT64
 from plait.kernels import formulas
-from plait.kernels.lower_sequences import ACTIVATIONS, PANEL, Recurrence, Viterbi, product_widths
+from plait.kernels.specs import ACTIVATIONS, PANEL, Recurrence, Viterbi, product_widths
 
 _MOST_SEQUENCES = 4
 """This many share each read of the recurrent weights."""
@@ -51,7 +51,7 @@ class _Cells:
         longest = k.variable(0)
         with k.loop(first, first + count) as sequence:
             longest.set(k.max(longest.get(), self.begin(sequence)))
-        with k.loop(0, longest.get()) as step:
+        with self.request.loop_while_wanted(0, longest.get()) as step:
             for product in range(len(self.widths)):
                 self.multiply(first, count, product)
                 with k.loop(first, first + count) as sequence:

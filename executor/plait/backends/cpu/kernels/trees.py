@@ -9,7 +9,7 @@ from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.values import Num, Pointer
 from plait.graph.types import INT64
-from plait.kernels.lower_trees import SPLIT, Forest
+from plait.kernels.specs import SPLIT, Forest
 from plait.ops.ml.trees import EQUAL, MISSING
 
 _BLOCK_ROWS = 32

@@ -1,7 +1,7 @@
 """Matrix products in float64, which classical models use. They are seldom large."""
 
 from plait.backends.cpu.calls import KernelCode, ceildiv
-from plait.kernels.lower_products import WideMatMul
+from plait.kernels.specs import WideMatMul
 
 _TILE_ROWS = 4
 

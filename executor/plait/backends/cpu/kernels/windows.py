@@ -19,6 +19,9 @@ _CHANNELS = 256
 
 _UNROLLED_TAPS = 9
 
+_MOST_MASKED_TAPS = 64
+"""A longer window may lie mostly in the padding, so at an edge it skips the taps that do."""
+
 
 class _Window:
     def __init__(self, k: KernelCode, spec: specs.Window, request: Request) -> None:
@@ -76,12 +79,23 @@ class _Window:
         for at_edge in (False, True):
             with k.when(~inside if at_edge else inside):
                 for offset, lanes in k.vectors(channels):
-                    totals = self.fold(image, row, start, base + offset, lanes, at_edge)
+                    totals = self.fold(image, row, first, base + offset, lanes, at_edge)
                     for place, total in enumerate(totals):
                         self.sums.at(place).store(offset, Lanes(k.lanes), total)
 
+    def taps_of_tile(self, first: Int, edge: bool) -> tuple[Int, Int]:
+        """The first and the stop of the line's taps, for the tile that starts at this place."""
+        line = self.line
+        if not edge or line.taps <= _MOST_MASKED_TAPS:
+            return 0, line.taps
+        last = self.k.min(first + _PLACES, self.request[line.count]) - 1
+        low, high = self.taps_inside(line, last)[0], self.taps_inside(line, first)[1]
+        return low // self.at_once * self.at_once, high
+
     @contextmanager
-    def each_run_of_taps(self, row: Sequence[Int]) -> Iterator[tuple[list[Int], Num, Int]]:
+    def each_run_of_taps(
+        self, row: Sequence[Int], taps: tuple[Int, Int]
+    ) -> Iterator[tuple[list[Int], Num, Int]]:
         """Its line in the image, its first tap along that line, and how many taps come before."""
         with ExitStack() as loops:
             position: list[Int] = []
@@ -90,11 +104,11 @@ class _Window:
                 tap = loops.enter_context(self.k.loop(*self.taps_inside(slide, place)))
                 position.append(self.start(slide, place) + tap * slide.dilation)
                 number = number * slide.taps + tap
-            tap = loops.enter_context(self.k.loop(0, self.line.taps, self.at_once))
+            tap = loops.enter_context(self.k.loop(*taps, self.at_once))
             yield position, tap, number * self.line.taps + tap
 
     def fold(
-        self, image: Tensor, row: Sequence[Int], start: Num, channel: Int, lanes: Lanes, edge: bool
+        self, image: Tensor, row: Sequence[Int], first: Int, channel: Int, lanes: Lanes, edge: bool
     ) -> list[Num]:
         """Each element is loaded once, for all the places whose windows hold it."""
         k, line = self.k, self.line
@@ -103,16 +117,17 @@ class _Window:
             for tap in range(self.at_once):
                 users[place * line.stride + tap * line.dilation].append((place, tap))
         totals = [k.variable(k.vector(self.neutral)) for _ in range(_PLACES)]
-        with self.each_run_of_taps(row) as (position, first_tap, number):
+        start, taps = self.start(line, first), self.taps_of_tile(first, edge)
+        with self.each_run_of_taps(row, taps) as (position, first_tap, number):
             weights = [
                 (self.weights + (number + tap) * self.length + channel).load(lanes)
                 for tap in range(self.at_once if self.weights else 0)
                 if self.weights
             ]
-            first = start + first_tap * line.dilation
-            corner = image.at(*position, first, channel).pointer
+            index = start + first_tap * line.dilation
+            corner = image.at(*position, index, channel).pointer
             for offset in sorted(users):
-                wanted = self.within(first + offset, lanes) if edge else lanes
+                wanted = self.within(index + offset, lanes) if edge else lanes
                 x = (corner + offset * image.strides[-2]).load(wanted)
                 x = k.masked(x, wanted, self.neutral) if self.neutral else x
                 for place, tap in users[offset]:
