@@ -56,6 +56,8 @@ class ServedModel:
         self._inputs = dict.fromkeys(spec.name for spec in inputs)
         self._outputs = dict.fromkeys(spec.name for spec in outputs)
         self.default_fetch = list(self._outputs) if config.outputs else None
+        self.takes_batches = bool(config.max_batch_size)
+        """Only a configuration makes it so. An inferred `max_batch_size` is a hint for clients."""
 
     def arguments(self, request: Request) -> tuple[dict[str, Any], list[str] | None]:
         """The feeds and the fetch list."""
@@ -63,7 +65,16 @@ class ServedModel:
         if not self._allow_inspect:  # inner values would give the weights away
             require_declared("input", feeds, self._inputs)
             require_declared("output", request.outputs, self._outputs)
+        if self.takes_batches and (rows := self.rows(request)) > self.max_batch_size:
+            raise plait.InputError(
+                f"the batch has {rows} rows, but max_batch_size is {self.max_batch_size}"
+            )
         return feeds, list(request.outputs) if request.outputs else self.default_fetch
+
+    def rows(self, request: Request) -> int:
+        """The batch size, for a model that takes batches: its inputs' longest first axis."""
+        tensors = request.tensors
+        return max((len(a) for n, a in tensors.items() if a.ndim and n in self._inputs), default=1)
 
     def report(self) -> plait.Report:
         report = self.interpreter.report()

@@ -54,6 +54,9 @@ class ServeSettings(Settings):
     workers: int = Field(
         1, ge=1, le=256, title="N", description="processes that share the port and the threads"
     )
+    worker_timeout: PositiveInt = Field(
+        60, title="N", description="seconds of silence after which a worker is replaced"
+    )
     allow_inspect: bool = Field(
         False, description="let clients feed and fetch inner values, and so read the weights"
     )

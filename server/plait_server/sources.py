@@ -43,8 +43,10 @@ class Catalog:
         found: dict[str, Source] = {}
         for entry in self.entries:
             for source in _members(entry) if isinstance(entry, Path) else [entry]:
-                first = found.get(source.name)
-                found[source.name] = replace(first, rival=source.location) if first else source
+                first = found.get(name := as_text(source.name))
+                found[name] = (
+                    replace(first, rival=source.location) if first else replace(source, name=name)
+                )
         return found
 
 
@@ -68,6 +70,11 @@ def find_source(text: str) -> Source:
         names = ", ".join(source.name for source in (first, *others))
         raise plait.ModelError(f"{text} holds several models ({names}); give the path of one")
     return first
+
+
+def as_text(text: str) -> str:
+    """File names may hold bytes that are not UTF-8, and no reply or metric label can."""
+    return os.fsencode(text).decode(errors="replace")
 
 
 def version_folders(folder: Path) -> dict[int, Path]:

@@ -38,9 +38,10 @@ class GroupFigures:
 
 @dataclass(slots=True)
 class ModelStatistics:
-    """`failures` counts by HTTP status. `last_ns` is by `time.perf_counter_ns`."""
+    """`rows` are of successes, `failures` by HTTP status, and `last_ns` by `perf_counter_ns`."""
 
     in_flight: int = 0
+    rows: int = 0
     failures: Counter[int] = field(default_factory=Counter)
     failure_ns: int = 0
     last_ns: int = 0
@@ -51,7 +52,9 @@ class ModelStatistics:
         default_factory=partial(defaultdict, GroupFigures)
     )
 
-    def note_success(self, arrived: int, times: RunTimes, group_size: int, encoded: int) -> None:
+    def note_success(
+        self, rows: int, arrived: int, times: RunTimes, group_size: int, encoded: int
+    ) -> None:
         # Written out, since three more calls would be felt by the smallest models.
         request, queue, run, group = self.request, self.queue, self.run, self.groups[group_size]
         elapsed = encoded - arrived
@@ -65,6 +68,7 @@ class ModelStatistics:
         run.total_ns += elapsed
         group.run_ns += elapsed
         group.requests += 1
+        self.rows += rows
         self.last_ns = encoded
 
     def note_failure(self, arrived: int, status: int, failed: int) -> None:
@@ -82,6 +86,7 @@ class ModelStatistics:
 
     def __iadd__(self, other: Self) -> Self:
         self.in_flight += other.in_flight
+        self.rows += other.rows
         self.failures += other.failures
         self.failure_ns += other.failure_ns
         self.last_ns = max(self.last_ns, other.last_ns)

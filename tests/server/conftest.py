@@ -1,6 +1,8 @@
+import orjson
 import pytest
 import tritonclient.http
 
+from plait_server.protocol import json_text
 from tests.server.process import serve
 from tests.server.samples import DIGITS, GRAPHS, save_model
 
@@ -19,6 +21,19 @@ def server(tmp_path_factory):
 def triton(server):
     with tritonclient.http.InferenceServerClient(server.address) as client:
         yield client
+
+
+@pytest.fixture
+def parsed_lengths(monkeypatch):
+    """The length of each text that a JSON parser is given."""
+
+    def noting(parse):
+        return lambda text: lengths.append(len(text)) or parse(text)
+
+    lengths = []
+    monkeypatch.setattr(json_text, "parse", noting(json_text.parse))
+    monkeypatch.setattr(orjson, "loads", noting(orjson.loads))
+    return lengths
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plait import InputError
-from plait_server.protocol import binary, json_text, long_data, plain, request
+from plait_server.protocol import binary, envelope, json_text, long_data, plain, request
 from plait_server.protocol.datatypes import DTYPES
 from tests.server.samples import SEVEN, data_of, error_of, tensor
 
@@ -27,7 +27,7 @@ def thorough(text, blobs=b""):
 
 
 def in_pieces(text):
-    return request.from_document(long_data.parse(text))
+    return request.from_document(envelope.parse(text))
 
 
 def essence(decoded):
@@ -112,7 +112,41 @@ def test_text_fares_in_pieces_as_it_does_whole(strings, shape, piece_bytes, edit
         patch.setattr(long_data, "PIECE_BYTES", piece_bytes)
         assert outcome(in_pieces, text) == outcome(thorough, text)
         if not edit:
-            assert isinstance(long_data.parse(text)["inputs"][0]["data"], long_data.LongData)
+            assert isinstance(envelope.parse(text)["inputs"][0]["data"], long_data.LongData)
+
+
+ODD_ELEMENTS = [
+    *("true", "false", "null", '"1"', '""', "[]", "[1]", "[[1]]", "NaN", "Infinity", "-Infinity"),
+    *(
+        "3.4028235e38",
+        "3.4028236e38",
+        "-1e39",
+        "1.7976931348623157e308",
+        "1e309",
+        "1e-400",
+        "65520",
+    ),
+    *("-0", "-0.0", "1E2", "7.038531e-26", "1e-45", "0.1234567890123456789012345", "01", "1.", ""),
+    *map(str, [*EDGES, 2**60 + 2**36 + 1, 2**64 + 2**11 + 1, 2**128, -(10**308), 10**309]),
+]
+
+
+@pytest.mark.parametrize("datatype", ["FP16", "BF16", "FP32", "FP64"])
+@pytest.mark.parametrize("layout", ["[%s, 1, 2, 3]", "[0, 1, 2, %s]", "[[0, 1], [%s, 3]]"])
+def test_the_short_cut_for_floats_changes_no_element_and_no_error(monkeypatch, datatype, layout):
+    def read(data):
+        text = data.encode()
+        long = long_data.LongData(text, bytearray(text), 0, len(text))
+        try:
+            return long.to_array(DTYPES[datatype], [2, 2]).tobytes()
+        except InputError as error:
+            return str(error)
+
+    quickly = {element: read(layout % element) for element in ODD_ELEMENTS}
+    monkeypatch.setattr(long_data, "_plain_floats", lambda piece, dtype: None)
+    assert quickly == {element: read(layout % element) for element in ODD_ELEMENTS}
+    assert "is true" in quickly["true"]
+    assert "overflows" in quickly["1e309"]
 
 
 @st.composite
@@ -151,21 +185,19 @@ def test_a_damaged_binary_body_is_refused_or_every_byte_of_it_is_used(inputs, ed
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_no_parser_is_given_much_of_a_long_body(monkeypatch, indent):
+def test_no_parser_is_given_much_of_a_long_body(parsed_lengths, indent):
     array = np.random.default_rng(0).standard_normal((3, 100, 200), np.float32)
     inputs = [
         tensor("nested", "FP32", array.shape, array.tolist()),
         tensor("text", "BYTES", [1], ['"data": [' + "1," * 20_000 + "1]}"]),
         dict(reversed(tensor("flat", "FP32", array.shape, array.ravel().tolist()).items())),
     ]
-    lengths, parse = [], json_text.parse
-    monkeypatch.setattr(json_text, "parse", lambda text: lengths.append(len(text)) or parse(text))
     tensors = request.decode(
         json.dumps({"inputs": inputs}, indent=indent).encode(), None, ()
     ).tensors
     assert tensors["nested"].tobytes() == tensors["flat"].tobytes() == array.tobytes()
     assert tensors["text"].tolist() == inputs[1]["data"]
-    assert max(lengths) < 2 * long_data.PIECE_BYTES
+    assert max(parsed_lengths) < 2 * long_data.PIECE_BYTES
 
 
 def test_a_long_tensor_crosses_the_server_and_its_bad_element_is_named(server):

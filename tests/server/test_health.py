@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
@@ -26,6 +27,15 @@ def status_of(server, path):
         return server.http.get(path).status_code
 
 
+def write_endless_warm_up(folder):
+    save_model("count", folder / "slow/model.onnx")
+    endless = {
+        "slow/config.toml": 'warmup = [{file = "forever.json"}]',
+        "slow/forever.json": json.dumps({"inputs": [FOREVER]}),
+    }
+    write(folder, endless)
+
+
 def slow_request(server, meanwhile):
     def body():
         text = json.dumps({"inputs": [ROW]}).encode()
@@ -40,12 +50,7 @@ def slow_request(server, meanwhile):
 
 @pytest.mark.parametrize(("workers", "number", "status"), [(1, "SIGINT", 130), (2, "SIGTERM", -15)])
 def test_a_server_that_is_loading_is_live_but_not_ready(tmp_path, warm, workers, number, status):
-    save_model("count", tmp_path / "slow/model.onnx")
-    endless = {
-        "slow/config.toml": 'warmup = [{file = "forever.json"}]',
-        "slow/forever.json": json.dumps({"inputs": [FOREVER]}),
-    }
-    write(tmp_path, endless | {"quick/model.onnx": times(2)})
+    write_endless_warm_up(write(tmp_path, {"quick/model.onnx": times(2)}))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with serve(tmp_path, "--workers", workers, env=warm, port=port) as server:
@@ -66,6 +71,22 @@ def test_sigterm_drains(tmp_path, warm):
     with serve(write(tmp_path, {"m.onnx": times(2)}) / "m.onnx", env=warm) as server:
         assert factor_of(slow_request(server, server.process.terminate)) == 2
         assert server.process.wait(30) == -signal.SIGTERM
+
+
+def test_what_outlasts_the_draining_gets_a_503(tmp_path, warm):
+    save_model("count", tmp_path / "count/model.onnx")
+    flags = "--drain-seconds", 0, "--allow-control"
+    with serve(tmp_path, *flags, env=warm) as server, ThreadPoolExecutor() as pool:
+        run = pool.submit(server.infer, "count", FOREVER)
+        wait_for(lambda: server.metric("plait_requests_in_flight", model="count"))
+        write_endless_warm_up(tmp_path)
+        load = pool.submit(server.http.post, "/v2/repository/models/slow/load")
+        wait_for(lambda: {"name": "slow", "state": "LOADING"} in server.index())
+        server.process.terminate()
+        for reply in (run, load):
+            assert "the server stopped" in error_of(reply.result(), 503)
+        assert server.process.wait(30) == -signal.SIGTERM
+        assert "Traceback" not in server.log.read_text()
 
 
 def test_a_failed_device_ends_the_process(tmp_path, warm):

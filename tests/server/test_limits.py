@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from plait import InputError
-from plait_server.protocol import json_text, long_data, request
+from plait_server.protocol import long_data, request
 from plait_server.protocol.limits import MAX_ENVELOPE_BYTES, MAX_RANK, MAX_STRINGS
 from plait_server.protocol.messages import Request
 from plait_server.protocol.reply import encode
@@ -122,30 +122,25 @@ def many_inputs(count):
 
 
 @pytest.mark.parametrize("make", [numbers, strings, many_inputs])
-def test_work_and_memory_grow_linearly_and_no_parser_gets_much_at_once(monkeypatch, make):
-    lengths, parse = [], json_text.parse
-    monkeypatch.setattr(json_text, "parse", lambda text: lengths.append(len(text)) or parse(text))
-
+def test_work_and_memory_grow_linearly_and_no_parser_gets_much_at_once(parsed_lengths, make):
     def cost(count):
         body = make(count)
-        lengths.clear()
+        parsed_lengths.clear()
         tracemalloc.start()
         tensors = request.decode(body, None, ()).tensors
         assert sum(array.size for array in tensors.values()) == count
         encode("model", "1", Request({}), tensors)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return np.array([sum(lengths), peak])
+        return np.array([sum(parsed_lengths), peak])
 
     assert (cost(500_000) < 11 * cost(50_000)).all()
-    assert max(lengths) < 2 * long_data.PIECE_BYTES
+    assert max(parsed_lengths) < 2 * long_data.PIECE_BYTES
 
 
 @pytest.mark.parametrize("make", [numbers, strings])
 @pytest.mark.parametrize("damage", [lambda body: body[:-9], lambda body: b"{," + body[1:]])
-def test_no_parser_gets_much_of_a_broken_body(monkeypatch, make, damage):
-    lengths, parse = [0], json_text.parse
-    monkeypatch.setattr(json_text, "parse", lambda text: lengths.append(len(text)) or parse(text))
+def test_no_parser_gets_much_of_a_broken_body(parsed_lengths, make, damage):
     with pytest.raises(InputError, match="not valid JSON"):
         request.decode(damage(make(300_000)), None, ())
-    assert max(lengths) <= MAX_ENVELOPE_BYTES
+    assert max(parsed_lengths, default=0) <= MAX_ENVELOPE_BYTES

@@ -20,22 +20,27 @@ CHECKS = (
 )
 
 
+def fuzz(server, folder, *selection):
+    options = "--checks", ",".join(CHECKS), "--seed", "0", "--max-examples", "30"
+    run = subprocess.run(
+        [*SCHEMATHESIS, f"{server.url}/openapi.json", *options, *selection],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
 @pytest.mark.parametrize(
     "flags", [(), ("--allow-inspect", "--allow-control")], ids=["shut", "open"]
 )
 def test_every_reply_is_as_described(tmp_path, flags):
     with serve(DIGITS, *flags) as server:
-        options = "--checks", ",".join(CHECKS), "--seed", "0", "--max-examples", "30"
-        # An unloaded model answers 503, as it should, but would then hide all other routes' faults.
-        skipped = "--exclude-path-regex", "/unload$"
-        run = subprocess.run(
-            [*SCHEMATHESIS, f"{server.url}/openapi.json", *options, *skipped],
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
-        assert run.returncode == 0, run.stdout + run.stderr
+        # Unloading comes last, since a missing model would hide all other routes' faults.
+        fuzz(server, tmp_path, "--exclude-path-regex", "/unload$")
         assert server.metric("plait_requests_total", model="digits", status="400") > 30
         assert data_of(server.infer("digits", SEVEN))
+        fuzz(server, tmp_path, "--include-path-regex", "/unload$")
+        assert server.infer("digits", SEVEN).status_code == (404 if flags else 200)
         assert "Traceback" not in server.log.read_text()

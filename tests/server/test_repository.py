@@ -1,6 +1,7 @@
 """Versions, broken models, and loading and unloading, on a server with two workers."""
 
 import asyncio
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from tritonclient.http import InferInput, InferRequestedOutput, aio
 from tritonclient.utils import InferenceServerException
 
 from tests.helpers import model_bytes, normal
-from tests.server.process import serve, wait_for
+from tests.server.process import PATIENCE, serve, wait_for
 from tests.server.repositories import ROW, entries, factor_of, factors, times, write
 from tests.server.samples import data_of, error_of, save_model, tensor
 
@@ -27,6 +28,8 @@ def folder(tmp_path_factory):
         "many/config.pbtxt": PBTXT,
         "many/labels.txt": "ant\nbee\ncat\n",
         "cut/model.onnx": times(1)[:40],
+        os.fsdecode(b"caf\xe9/model.onnx"): times(5),
+        os.fsdecode(b"accent/caf\xe9.onnx"): "cut",
         "scripted/config.pbtxt": 'backend: "python"',
     }
     return write(tmp_path_factory.mktemp("outside") / "repository", files)
@@ -50,6 +53,17 @@ def load(server, folder, name, content):
 
 def workers_of(server):
     return psutil.Process(server.process.pid).children()
+
+
+def holds_connection(worker, reply):
+    ours = reply.extensions["network_stream"].get_extra_info("client_addr")
+    return any(each.raddr == ours for each in worker.net_connections())
+
+
+def answering_workers(server):
+    """Each has one thread."""
+    [reply] = server.on_new_connections("GET", "/v2/models/many/runtime", 1)
+    return reply.json()["model"]["threads"]
 
 
 @contextmanager
@@ -101,6 +115,25 @@ def test_the_configuration_takes_effect(server, triton):
     x = InferInput("x", [1, 3], "FP32").set_data_from_numpy(np.array([[1, 3, 2]], np.float32))
     best = triton.infer("many", [x], outputs=[InferRequestedOutput("y", class_count=1)])
     assert best.as_numpy("y").tolist() == [[b"9.000000:1:bee"]]
+
+
+def test_a_batch_counts_as_its_rows_and_may_not_pass_the_limit(server, triton):
+    def batch(rows):
+        return server.infer("many/versions/2", tensor("x", "FP32", [rows, 3], [0] * 3 * rows))
+
+    def counted():
+        return triton.get_inference_statistics("many", "2")["model_stats"][0]["inference_count"]
+
+    before = counted()
+    assert data_of(batch(8))
+    assert "the batch has 9 rows, but max_batch_size is 8" in error_of(batch(9))
+    assert counted() == before + 8
+
+
+def test_file_names_need_not_be_utf8(server):
+    assert factors(server, "caf\ufffd") == {5}
+    assert server.metric("plait_model_ready", model="caf\ufffd") == 1
+    assert "caf\ufffd.onnx" in entries(server, "accent")[0]["reason"]
 
 
 def test_a_broken_model_stops_no_other_and_says_why(server, triton, folder):
@@ -223,11 +256,7 @@ def test_a_dead_worker_is_replaced_by_one_that_serves_the_same(server, folder):
     victim.kill()
     wait_for(lambda: "a worker ended with status -9" in server.log.read_text())
 
-    def has_two_workers():
-        [reply] = server.on_new_connections("GET", "/v2/models/kept/runtime", 1)
-        return reply.json()["model"]["threads"] == 2
-
-    wait_for(has_two_workers)
+    wait_for(lambda: answering_workers(server) == 2)
     assert survivor in workers_of(server)
     assert factors(server, "kept") == {2}
     body = {"inputs": [tensor("times", "INT64", [], [3])]}
@@ -237,6 +266,33 @@ def test_a_dead_worker_is_replaced_by_one_that_serves_the_same(server, folder):
     [metrics] = server.on_new_connections("GET", "/metrics", 1)
     assert f'plait_requests_total{{model="kept",status="200"}} {counted + 4}' in metrics.text
     assert "plait_worker_restarts_total 1.0" in metrics.text
+
+
+def test_a_worker_that_hangs_is_passed_over_and_fails_no_load(server, folder):
+    write(folder, {"patient/model.onnx": times(2)})
+    with (
+        httpx.Client(base_url=server.url, trust_env=False, verify=False, timeout=PATIENCE) as http,
+        ThreadPoolExecutor() as pool,
+    ):
+        first = min(workers_of(server), key=psutil.Process.create_time)  # it would build first
+        while (reply := http.get("/v2")) and holds_connection(first, reply):
+            http.get("/v2", headers={"connection": "close"})
+        before = http.get("/v2/models/many/stats").json()["model_stats"]
+        first.suspend()
+        try:
+            after = http.get("/v2/models/many/stats").json()["model_stats"]
+            assert [each["inference_count"] for each in after] == [
+                each["inference_count"] for each in before
+            ]
+            assert factors(server, "many") == {3}
+            assert answering_workers(server) == 1
+            loading = pool.submit(http.post, "/v2/repository/models/patient/load")
+            assert factors(server, "many") == {3}
+        finally:
+            first.kill()
+        assert loading.result().status_code == 200
+    wait_for(lambda: answering_workers(server) == 2)
+    assert factors(server, "patient") == {2}
 
 
 def test_when_all_workers_die_the_files_count(tmp_path, warm):

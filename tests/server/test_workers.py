@@ -1,5 +1,6 @@
 """Several processes behind one port look like one server."""
 
+import asyncio
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,8 @@ import httpx
 import psutil
 import pytest
 
-from tests.server.process import command, serve, wait_for
+from plait_server.workers.pulse import Pulse
+from tests.server.process import PATIENCE, command, serve, wait_for
 from tests.server.samples import (
     DIGITS,
     FOREVER,
@@ -88,6 +90,17 @@ def test_one_worker_builds_and_both_map_its_weights(server, variables):
         for worker in workers_of(server)
     )
     assert first & second
+
+
+def test_a_worker_that_stays_silent_is_killed():
+    async def status_once_ignored():
+        process = await asyncio.create_subprocess_exec("sleep", str(PATIENCE))
+        pulse = Pulse(process, lambda name: asyncio.Future())
+        pulse.watch(timeout=1)
+        assert await pulse.unless_silent(asyncio.Future()) is None
+        return await process.wait()
+
+    assert asyncio.run(status_once_ignored()) == -signal.SIGKILL
 
 
 def test_a_second_server_cannot_join_the_port(server, variables):

@@ -6,6 +6,7 @@ Only when all have succeeded, on the same programs, does any of them switch.
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from plait_server.lifecycle.threads import in_background
 from plait_server.logs import fields, logger
 from plait_server.repository import LOADING, READY, UNLOADED, Status, UnknownModelError
 from plait_server.settings import ServeSettings
-from plait_server.sources import Catalog, Source
+from plait_server.sources import Catalog, Source, as_text
 from plait_server.workers.channel import Call, Handlers, WorkerError
 
 
@@ -124,9 +125,11 @@ class Coordinator:
 
     async def ask_all(self, name: str, *arguments: object) -> list[Any]:
         """The answers of the processes that are still there."""
-        calls = (member(name, *arguments) for member in self.members)
-        answers = await asyncio.gather(*calls, return_exceptions=True)
-        return _unless_failed([each for each in answers if not isinstance(each, WorkerError)])
+        return list((await _ask(self.members, name, *arguments)).values())
+
+    async def _roll_call(self) -> list[Call]:
+        """A process that hangs holds this up until it is killed, and is then left out."""
+        return list(await _ask(self.members, "ping"))
 
     async def _names(self) -> list[str]:
         return list(await self.scan())
@@ -159,13 +162,13 @@ class Coordinator:
         if is_watched:
             self.tried[source.name] = await in_background(lambda: fingerprint(source))
         layout = await in_background(lambda: Layout.of(source))
-        if not self.members:
+        if not (members := await self._roll_call()):
+            self.tried.pop(source.name, None)  # these files are still to be tried
             raise WorkerError("no worker is running")
         # The first fills the disk cache. The others then compile nothing, and map the same weights.
-        first, *others = self.members
+        first, *others = members
         digests: Digests = await first("stage", layout, self._settings.refresh)
-        calls = (member("stage", layout, False) for member in others)
-        theirs = _unless_failed(await asyncio.gather(*calls, return_exceptions=True))
+        theirs = (await _ask(others, "stage", layout, False)).values()
         if any(each != digests for each in theirs) or (
             is_watched
             and self.tried[source.name] != await in_background(lambda: fingerprint(source))
@@ -185,10 +188,16 @@ class Coordinator:
         await member("commit", layout.name)
 
 
-def _unless_failed(answers: list[Any]) -> list[Any]:
-    for answer in answers:
-        if isinstance(answer, BaseException):
-            raise answer
+async def _ask(members: Iterable[Call], name: str, *arguments: object) -> dict[Call, Any]:
+    """Those that end meanwhile are left out. Any other failure is raised, once all are done."""
+    calls = {member: member(name, *arguments) for member in members}
+    outcomes = await asyncio.gather(*calls.values(), return_exceptions=True)
+    answers = {}
+    for member, outcome in zip(calls, outcomes, strict=True):
+        if not isinstance(outcome, BaseException):
+            answers[member] = outcome
+        elif not isinstance(outcome, WorkerError):
+            raise outcome
     return answers
 
 
@@ -199,4 +208,4 @@ def _without_paths(message: str, source: Source) -> str:
         spellings = {str(each) for each in (above, above.absolute(), above.resolve())} - {".", "/"}
         for spelling in sorted(spellings, key=len, reverse=True):
             message = message.replace(f"{spelling}/", "")
-    return message
+    return as_text(message)

@@ -32,6 +32,7 @@ class Member:
         self._staged: list[ServedModel] = []
         self._collecting: set[asyncio.Task[None]] = set()
         self.handlers: Handlers = {
+            "ping": self._ping,
             "stage": self._stage,
             "export": self._export,
             "stage_copy": self._stage_copy,
@@ -41,6 +42,9 @@ class Member:
             "mark": self._mark,
             "started": self._started,
         }
+
+    async def _ping(self) -> None:
+        """An answer shows that the event loop runs."""
 
     async def _stage(self, layout: Layout, refresh: bool) -> Digests:
         def load(version: str) -> ServedModel:

@@ -1,13 +1,6 @@
-"""Long `data` arrays, read a piece at a time.
+"""A long `data` array, read a piece at a time so that no parser holds the GIL for long."""
 
-A parser holds the GIL until it ends, which would stop the event loop for as long. So these arrays
-are cut out of the text, and the rest, whose length is limited, is parsed without them.
-"""
-
-import contextlib
 import math
-import re
-import secrets
 import struct
 import time
 from collections.abc import Iterator, Sequence
@@ -21,17 +14,10 @@ import orjson
 from plait import InputError
 from plait_server.protocol import elements, json_text
 from plait_server.protocol.datatypes import Array, DType
-from plait_server.protocol.limits import MAX_ENVELOPE_BYTES, MAX_RANK
+from plait_server.protocol.limits import MAX_RANK
 
 PIECE_BYTES = 128 * 1024
 
-# NumPy drops the GIL and takes it straight back, which restarts a waiting thread's clock and so
-# keeps it from ever demanding its turn. A real pause lets it in.
-_PAUSE_SECONDS = 1e-6
-
-# A quote after a letter and before a colon can only end a key, so this never matches in a string.
-_OPENING = re.compile(rb'"data"\s*+:\s*+(?=\[)')
-_END_OF_MEMBER = re.compile(rb'\s*+(?:\}|,\s*+"[^"\\]*+"\s*+:)')
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b"[],"))
 
 
@@ -61,7 +47,7 @@ class LongData:
                 raise elements.ElementError(count + error.index, error.fault) from None
             if (count := count + len(array)) <= len(flat):
                 flat[count - len(array) : count] = array
-            time.sleep(_PAUSE_SECONDS)
+            let_others_run()
         nesting = _nesting(structure)
         # Brackets and commas alone cannot tell empty rows from rows of one.
         if count != math.prod(nesting) and (count, nesting[-1]) != (0, 1):
@@ -96,66 +82,12 @@ class LongData:
         return structure
 
 
-def parse(text: bytes) -> Any:
-    """Like `json_text.parse`, but an input's long `data` is left as a `LongData`."""
-    stand_ins: dict[str, LongData] = {}
-    parts, position = [], 0
-    for data in _find(text):
-        stand_in = secrets.token_hex(16)
-        stand_ins[stand_in] = data
-        parts += [text[position : data.start], f'"{stand_in}"'.encode()]
-        position = data.end
-    if not stand_ins:
-        return json_text.parse(text)
-    try:
-        document = json_text.parse(b"".join([*parts, text[position:]]))
-    except InputError as error:
-        # Its line and column would be those of a text that the client never sent.
-        raise InputError(str(error).partition(": line ")[0]) from None
-    # What is not a request is refused later, with the reason.
-    with contextlib.suppress(LookupError, TypeError, AttributeError):
-        for tensor in document["inputs"]:
-            if isinstance(name := tensor.get("data"), str) and name in stand_ins:
-                tensor["data"] = stand_ins[name]
-    return document
+def let_others_run() -> None:
+    """NumPy drops the GIL and takes it straight back, which restarts a waiting thread's clock.
 
-
-def _find(text: bytes) -> Iterator[LongData]:
-    skeleton = _without_strings(text)
-    position, reach = 0, MAX_ENVELOPE_BYTES
-    while opening := _OPENING.search(text, position, reach):
-        start, position = opening.end(), len(text)
-        for stop in (b":", b"}", b"{"):
-            if (found := skeleton.find(stop, start, position)) >= 0:
-                position = found
-        end = skeleton.rfind(b"]", start, position) + 1
-        if end - start > PIECE_BYTES // 512 and _END_OF_MEMBER.match(
-            text, end, reach + end - start
-        ):
-            reach += end - start
-            yield LongData(text, skeleton, start, end)
-        position = max(start, end)
-    if len(text) > reach:
-        raise InputError(
-            f"not valid JSON, or more than {MAX_ENVELOPE_BYTES} bytes of it are outside the "
-            '"data" lists of its inputs; was the body cut short?'
-        )
-
-
-def _without_strings(text: bytes) -> bytearray:
-    skeleton, is_inside = bytearray(), False
-    while (start := len(skeleton)) < len(text):
-        window = text[start : start + PIECE_BYTES + 1]
-        if is_inside or b'"' in window:
-            window = window.replace(b"\\\\", b"  ").replace(b'\\"', b"  ")
-            # An escape that the window's end would split is left for the next one.
-            window = window.removesuffix(b"\\") or b" "
-            codes = np.frombuffer(window, np.uint8)
-            inside = np.logical_xor.accumulate(codes == ord('"')) ^ is_inside
-            window, is_inside = np.where(inside, np.uint8(ord(" ")), codes).tobytes(), inside[-1]
-            time.sleep(_PAUSE_SECONDS)
-        skeleton += window
-    return skeleton
+    That thread would never demand its turn. A real pause lets it in.
+    """
+    time.sleep(1e-6)
 
 
 def _broken(start: int, end: int) -> InputError:
@@ -165,6 +97,8 @@ def _broken(start: int, end: int) -> InputError:
 def _plain_floats(piece: bytes, dtype: DType) -> Array | None:
     """Twice as fast as the general way, if the piece holds only numbers that fit a float dtype."""
     if dtype.char not in "fd" or b"u" in piece or b"a" in piece:  # true and false would pack
+        return None
+    if len(piece) > 2 * PIECE_BYTES:  # orjson reserves many times the length of its text
         return None
     try:
         values = _leaves(orjson.loads(piece))

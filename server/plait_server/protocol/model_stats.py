@@ -34,7 +34,9 @@ class ModelStats(BaseModel):
     name: str
     version: str
     last_inference: int = Field(description="Milliseconds since the epoch; 0 if there was none.")
-    inference_count: int = Field(description="Successful requests. No axis is taken for a batch.")
+    inference_count: int = Field(
+        description="Successful requests; their rows, if `max_batch_size` is configured."
+    )
     execution_count: int = Field(description="Runs. Requests that ran together count once.")
     inference_stats: InferenceStats
     batch_stats: list[BatchStats]
@@ -51,7 +53,7 @@ def model_stats(name: str, version: str, statistics: ModelStatistics) -> ModelSt
         name=name,
         version=version,
         last_inference=last_ns // 10**6 if count else 0,
-        inference_count=count,
+        inference_count=statistics.rows,
         execution_count=sum(executions.values()),
         inference_stats=InferenceStats(
             success=Duration(count=count, ns=statistics.request.total_ns),

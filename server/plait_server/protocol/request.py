@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from plait import InputError, TensorSpec
-from plait_server.protocol import binary, elements, json_text, long_data, plain
+from plait_server.protocol import binary, elements, envelope, json_text, long_data, plain
 from plait_server.protocol.datatypes import TEXT, Array, dtype_of
 from plait_server.protocol.infer_schemas import InferRequest, RequestInput, RequestParameters
 from plait_server.protocol.limits import MAX_STRINGS
@@ -30,7 +30,7 @@ def decode(body: bytes, json_length: int | None, inputs: Sequence[TensorSpec]) -
     else:
         text, blobs = body[:json_length], memoryview(body)[json_length:]
     if len(text) > long_data.PIECE_BYTES:
-        return from_document(long_data.parse(text), blobs)
+        return from_document(envelope.parse(text), blobs)
     return plain.decode(text, blobs) or from_document(json_text.parse(text), blobs)
 
 

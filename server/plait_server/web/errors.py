@@ -1,5 +1,6 @@
 """Every failure becomes a status and `{"error": ...}`."""
 
+import asyncio
 import concurrent.futures
 import json
 
@@ -26,10 +27,12 @@ _STATUSES: tuple[tuple[type[Exception], int], ...] = (
 )
 
 
-def error_response(error: Exception, scope: Scope | None = None) -> Response:
+def error_response(error: BaseException, scope: Scope | None = None) -> Response:
     headers = None
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, asyncio.CancelledError):  # the time for draining has run out
+        status, message = 503, "the server stopped before it could answer"
     elif known := next((status for kind, status in _STATUSES if isinstance(error, kind)), None):
         status, message = known, str(error)
     else:  # its text may hold paths, so it goes only to the log

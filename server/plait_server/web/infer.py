@@ -56,7 +56,7 @@ class InferRoute:
         """A small request to a cheap plan goes through here without once leaving the loop."""
         route = scope["type"] == "http" and (_PATH.fullmatch(scope["path"]) or _below_root(scope))
         if not route:
-            await self._rest(scope, receive, send)
+            await self._pass_on(scope, receive, send)
             return
         try:
             if scope["method"] != "POST":
@@ -114,7 +114,7 @@ class InferRoute:
                 answer: Outgoing | bytes = await asyncio.wrap_future(job)
             else:
                 answer = bodies.outgoing(reply, None) if reply.blobs else reply.json
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             response = error_response(error, scope)
             # It refers to this frame, which would keep the tensors until the next collection.
             error.__traceback__ = None
@@ -123,7 +123,8 @@ class InferRoute:
                 join_writes()
             await response(scope, receive, send)
         else:
-            statistics.note_success(arrived, times, group_size, perf_counter_ns())
+            rows = model.rows(request) if model.takes_batches else 1
+            statistics.note_success(rows, arrived, times, group_size, perf_counter_ns())
             if join_writes:
                 join_writes()
             if isinstance(answer, bytes):
@@ -136,6 +137,14 @@ class InferRoute:
             statistics.in_flight -= 1
             if ticket:
                 ticket.give_back()
+
+    async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._rest(scope, receive, send)
+        except asyncio.CancelledError as error:
+            if scope["type"] != "http":
+                raise
+            await error_response(error)(scope, receive, send)
 
     def _require_room(self, model: ServedModel, size: int) -> None:
         """From the headers alone, so that a refusal takes little from the admitted requests."""

@@ -55,6 +55,8 @@ class WaitingRoom:
             del self._waiters[fetch]
             if waiter.watch:
                 waiter.watch.cancel()
+                # The task refers back to the waiter, and a cycle would keep the request's tensors.
+                waiter.watch = None
         if waiter.error:
             raise waiter.error
         return fetch.result()

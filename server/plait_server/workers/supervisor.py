@@ -12,6 +12,7 @@ import sys
 import time
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 import uvloop
 
@@ -22,7 +23,8 @@ from plait_server.lifecycle.startup import start_and_watch
 from plait_server.logs import fields, logger
 from plait_server.settings import ServeSettings
 from plait_server.sources import Catalog
-from plait_server.workers.channel import Channel
+from plait_server.workers.channel import Channel, Handlers
+from plait_server.workers.pulse import Pulse
 
 _RETRY_SECONDS = 0.05
 # A worker that ends sooner than this is replaced after a pause, which doubles up to the same time.
@@ -37,6 +39,7 @@ class _Worker:
     process: asyncio.subprocess.Process
     channel: Channel
     intake: socket.socket
+    pulse: Pulse
 
 
 def supervise(listener: socket.socket, catalog: Catalog, settings: ServeSettings) -> None:
@@ -138,8 +141,9 @@ class _Supervisor:
                 start_new_session=True,  # so that Ctrl+C reaches only this process
             )
         intake.setblocking(False)
-        handlers = self._coordinator.handlers | {"counters": self._counters}
-        return _Worker(process, await Channel.open(calls, handlers), intake)
+        figures: Handlers = {"counters": self._counters, "reports": self._reports}
+        channel = await Channel.open(calls, self._coordinator.handlers | figures)
+        return _Worker(process, channel, intake, Pulse(process, channel.call))
 
     async def _enlist(self, index: int, worker: _Worker) -> None:
         """It is dealt connections only once it serves what the others do."""
@@ -147,6 +151,7 @@ class _Supervisor:
         threads, spare = divmod(settings.threads or plait.usable_cores(), settings.workers)
         own = settings.model_copy(update={"threads": max(1, threads + (index < spare))})
         await worker.channel.call("configure", own)
+        worker.pulse.watch(settings.worker_timeout)
         await self._coordinator.admit(worker.channel.call)
         self._serving.append(worker)
 
@@ -159,11 +164,19 @@ class _Supervisor:
         self._departed = Counters.total([self._departed, last, Counters(ended_workers=1)])
 
     async def _counters(self) -> list[Counters]:
-        """With the last reading of workers that have ended, so that no counter falls."""
-        for share in await self._coordinator.ask_all("counters"):
+        """With the last reading of workers that are silent or gone, so that no counter falls."""
+        for share in await self._ask_responsive("counters"):
             if (pid := share.process_ids[0]) in (each.process.pid for each in self._serving):
                 self._counted[pid] = share
         return [self._departed, *self._counted.values()]
+
+    async def _reports(self, name: str, version: str) -> list[plait.Report]:
+        reports = await self._ask_responsive("report", name, version)
+        return reports or await self._coordinator.ask_all("report", name, version)
+
+    async def _ask_responsive(self, name: str, *arguments: object) -> list[Any]:
+        calls = (w.pulse.unless_silent(w.channel.call(name, *arguments)) for w in self._serving)
+        return [answer for answer in await asyncio.gather(*calls) if answer is not None]
 
     async def _deal(self) -> None:
         loop = asyncio.get_running_loop()
@@ -180,9 +193,11 @@ class _Supervisor:
                     await asyncio.sleep(_RETRY_SECONDS)
 
     def _hand_over(self, connection: socket.socket) -> bool:
-        """To the next worker that has room for it."""
+        """To the next worker that answers and has room for it."""
         for _ in range(len(self._serving)):
             self._serving.rotate()
+            if self._serving[0].pulse.is_silent:
+                continue
             with contextlib.suppress(OSError):
                 socket.send_fds(self._serving[0].intake, [b"\0"], [connection.fileno()])
                 return True
