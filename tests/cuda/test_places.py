@@ -1,5 +1,6 @@
-"""What holds with neither CuPy nor a GPU."""
+"""What holds without a GPU, real or simulated."""
 
+import os
 import subprocess
 import sys
 
@@ -34,6 +35,19 @@ def test_asking_for_cuda_where_there_is_none_says_what_is_missing(monkeypatch):
     monkeypatch.delitem(sys.modules, "plait.backends.cuda.device", raising=False)
     with pytest.raises(plait.InputError, match=r"install plait\[cuda13\]"):
         plait.Interpreter(linear(), place="cuda:0")
+
+
+@pytest.mark.cuda_sim
+def test_a_home_that_cupy_cannot_write_to_is_explained(tmp_path):
+    script = """
+import plait
+plait.runtime.places._has_driver = lambda: True
+assert plait.resolve_place() == "cpu"
+"""
+    (tmp_path / "file").touch()
+    env = os.environ | {"CUPY_CACHE_DIR": str(tmp_path / "file/cache")}
+    ended = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+    assert (ended.returncode, "CUPY_CACHE_DIR" in ended.stderr) == (0, True), ended.stderr
 
 
 @pytest.mark.parametrize("place", ["gpu", "cuda:", "cuda:-1", "cpu:0", 3])

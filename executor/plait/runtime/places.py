@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _DRIVER = "libcuda.so.1"
 _INSTALL = "install plait[cuda13], or plait[cuda12] for an older driver"
+_CUPY_CACHE = "CuPy's import needs a folder that exists or can be made, which CUPY_CACHE_DIR names"
 _GPU_PACE = 32
 """About how many times more work a group may have on a GPU than on a core."""
 _GPU_THREADS = 4
@@ -93,6 +94,8 @@ def _count_gpus() -> int:
         return count_devices()
     except ModuleNotFoundError as error:
         raise InputError(f"cannot use CUDA: {error}; {_INSTALL}") from error
+    except OSError as error:
+        raise InputError(f"cannot use CUDA: {error}; {_CUPY_CACHE}") from error
     except (ImportError, RuntimeError) as error:
         raise InputError(f"cannot use CUDA: {error}") from error
 
