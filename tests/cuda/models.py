@@ -3,7 +3,13 @@
 import numpy as np
 
 import plait
-from tests.helpers import encoder, ints, normal, program
+from tests.helpers import assert_close, encoder, ints, normal, portable, program
+
+
+def assert_right(interpreter, runs, results=None):
+    results = results or map(interpreter.run, runs)
+    for feeds, actual in zip(runs, results, strict=True):
+        assert_close(actual, portable(interpreter.program, feeds))
 
 
 def transformer(seed=0):

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import plait
-from tests.cuda.models import linear, rows, transformer, with_a_host_step
-from tests.cuda.test_running import assert_right
+from tests.cuda.models import assert_right, linear, rows, transformer, with_a_host_step
 from tests.helpers import tokens
 
 pytestmark = pytest.mark.cuda_sim
@@ -179,6 +178,14 @@ def test_a_sticky_error_is_reported_and_fails_every_later_run(machine):
         interpreter.run(rows(3))
     assert stats().streams_in_use == 0
     assert_right(plait.Interpreter(linear(), place="cpu"), [rows(2)])
+
+
+def test_an_error_of_cublas_is_named(machine, monkeypatch):
+    monkeypatch.setattr("plait.backends.cuda.blas._DEFAULT_ALGORITHM", 1000)
+    with pytest.raises(plait.RunError, match=r"cublasGemm\w+ failed with CUBLAS_STATUS_INVALID"):
+        plait.Interpreter(linear(), place="cuda").run(rows(2))
+    assert plait.device_failure() is None
+    machine.faults.clear()
 
 
 def test_an_error_that_is_not_sticky_fails_one_run_and_leaves_its_slot_sound(machine):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import plait
-from tests.cuda.models import cnn, images, linear, rows, transformer, with_a_host_step
+from tests.cuda.models import assert_right, cnn, images, linear, rows, transformer, with_a_host_step
 from tests.helpers import assert_close, assert_same_bits, normal, portable, program, tokens
 from tests.runtime.random_graphs import RandomGraph
 
@@ -21,12 +21,6 @@ class Counts:
 
     def __getattr__(self, name):
         return getattr(plait.device_stats()[self._place], name) - getattr(self._before, name)
-
-
-def assert_right(interpreter, runs, results=None):
-    results = results or map(interpreter.run, runs)
-    for feeds, actual in zip(runs, results, strict=True):
-        assert_close(actual, portable(interpreter.program, feeds))
 
 
 def test_a_transformer_and_a_cnn_run_wholly_on_the_gpu(gpu):
@@ -50,6 +44,37 @@ def test_replay_answers_each_of_alternating_inputs_with_the_same_bits(gpu):
     for feeds, wanted in [*zip(runs, first, strict=True)] * 2:
         assert_same_bits(interpreter.run(feeds), wanted)
     assert (counts.captures, counts.replays) == (2, 9)
+
+
+@pytest.mark.parametrize("members", [1, 3])
+def test_results_agree_with_graphs_on_and_off(gpu, monkeypatch, members):
+    """Each result is fed back, so a step that ran twice or not at all would show ever after."""
+    model = program(
+        """(float[n, 16] x) => (float[n, 16] y) {
+            p = MatMul(x, w)  q = MatMul(x, v)  gate = Softmax(q)  turned = Sin(p)
+            update = Mul(gate, turned)  order = Det(x)  sign = Sign(order)
+            signed = Mul(update, sign)  y = Add(x, signed)
+        }""",
+        w=normal(16, 16),
+        v=normal(16, 16, seed=1),
+    )
+    interpreter, counts = plait.Interpreter(model, place=gpu), Counts(gpu)
+
+    def history():
+        runs = [rows(16, seed=seed) for seed in range(members)]
+        for _ in range(5):
+            results = interpreter.run_many(runs)
+            assert_right(interpreter, runs, results)
+            yield from results
+            runs = [{"x": result["y"]} for result in results]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("plait.backends.cuda.slot.Slot.graph_of", lambda slot, script: None)
+        without = list(history())
+    assert counts.captures == 0
+    for actual, expected in zip(history(), without, strict=True):
+        assert_same_bits(actual, expected)
+    assert counts.replays == 3 * counts.captures > 0
 
 
 def test_groups_of_other_shapes_replay_one_graph(gpu):
@@ -214,14 +239,23 @@ def test_a_deadline_stops_a_run(gpu):
 
 
 @pytest.mark.gpu
-def test_onnx_node_cases_give_no_wrong_answer():
+def test_onnx_node_cases_fare_as_on_the_cpu():
+    """Some expected values change with the versions of onnx and ml_dtypes that are installed."""
     from tests.conformance.cases import REFUSED, node_cases, outcome
 
-    def run(case, inputs):
-        model = plait.load(case.model)
-        feeds = {spec.name: x for spec, x in zip(model.inputs, inputs, strict=True)}
-        return list(plait.Interpreter(model, place="cuda").run(feeds).values())
+    def passes(case, place):
+        def run(case, inputs):
+            model = plait.load(case.model)
+            feeds = {spec.name: x for spec, x in zip(model.inputs, inputs, strict=True)}
+            return list(plait.Interpreter(model, place=place).run(feeds).values())
 
-    kinds = [outcome(case, run)[0] for case in node_cases()]
-    assert kinds.count(REFUSED) < len(kinds) / 100
-    assert plait.device_failure() is None
+        try:
+            return outcome(case, run)[0] != REFUSED
+        except AssertionError:
+            return False
+        finally:
+            assert plait.device_failure() is None, case.name
+
+    failed = [case for case in node_cases() if not passes(case, "cuda")]
+    assert [case.name for case in failed if passes(case, "cpu")] == []
+    assert len(failed) < len(node_cases()) / 20

@@ -177,6 +177,9 @@ void __tsan_write_range(char* address, size_t size) { touch(address, size, true,
 
 // The parameters have the types of cuBLAS's own, so a wrong declaration garbles them here too.
 void sim_set_blas(int (*handler)(int, const long long*)) { blas = handler; }
+const char* cublasGetStatusName(int status) {
+  return status == 7 ? "CUBLAS_STATUS_INVALID_VALUE" : "CUBLAS_STATUS_EXECUTION_FAILED";
+}
 int cublasCreate_v2(void** handle) { return forward(0, handle); }
 int cublasSetStream_v2(void* handle, void* stream) { return forward(1, handle, stream); }
 int cublasSetWorkspace_v2(void* handle, void* space, size_t size) {

@@ -27,6 +27,7 @@ _PROTOTYPES = {
     "sim_launch": (c_void_p, c_uint, c_uint, c_uint, c_void_p, c_int),
     "sim_set_blas": (BlasHandler,),
 }
+_COMPILE_STDIN = "g++", "-std=c++17", "-shared", "-fPIC", "-x", "c++", "-", "-x", "none"
 _KERNEL_OPTIONS = (
     *("-include", HERE / "shim.h", "-O1", "-ffp-contract=off", "-fno-strict-aliasing"),
     # Only the sanitizer's hooks are wanted, and not its library.
@@ -50,20 +51,7 @@ class Hardware:
 
     def _build(self, text, *options):
         path = tempfile.mkdtemp(dir=self._folder) + "/library.so"
-        command = [
-            "g++",
-            "-std=c++17",
-            "-shared",
-            "-fPIC",
-            "-o",
-            path,
-            "-x",
-            "c++",
-            "-",
-            "-x",
-            "none",
-        ]
-        subprocess.run([*command, *options], input=text, text=True, check=True)
+        subprocess.run([*_COMPILE_STDIN, "-o", path, *options], input=text, text=True, check=True)
         return path
 
     def expect(self, text):

@@ -1,7 +1,7 @@
 """cuBLAS, called directly. CuPy's wrappers refuse to run during a capture; the library does not."""
 
 import ctypes
-from ctypes import c_int, c_longlong, c_size_t, c_void_p
+from ctypes import c_char_p, c_int, c_longlong, c_size_t, c_void_p
 from functools import cache
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ _PROTOTYPES = {
 
 class BlasError(RuntimeError):
     def __init__(self, function: str, status: int) -> None:
-        super().__init__(f"{function} failed with status {status}")
+        super().__init__(f"{function} failed with {library().cublasGetStatusName(status).decode()}")
         self.is_out_of_memory = status == _ALLOC_FAILED
 
 
@@ -40,6 +40,7 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cublas").abs_path)
     for name, parameters in _PROTOTYPES.items():
         getattr(loaded, name).argtypes = parameters
+    loaded.cublasGetStatusName.restype = c_char_p
     return loaded
 
 

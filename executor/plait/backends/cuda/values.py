@@ -147,12 +147,14 @@ class Arithmetic:
         return self._call("fma", a, b, c)
 
     def cast(self, x: Num, dtype: DType) -> Num:
-        """As on the CPU: a float goes by way of an integer of 32 or 64 bits, which saturates."""
+        """As on the CPU: a float wraps into a narrow integer, and saturates in a wide one."""
         if x.dtype.kind != "f" or dtype.kind not in "iu":
             return self.value(f"({c_type(dtype)}){x}", dtype)
         if dtype.itemsize < 4 or dtype == np.uint32:
             wide = INT64 if dtype == np.uint32 else np.dtype(np.int32)
-            return self.cast(self.cast(x, wide), dtype)
+            # Beyond the wide type C defines nothing, and x86 gives 0.
+            fits = self.apply("fabs", x) < -np.iinfo(wide).min
+            return self.cast(self.value(f"{fits} ? ({c_type(wide)}){x} : 0", wide), dtype)
         limits = np.iinfo(dtype)
         low, high = (literal(limit, dtype) for limit in (limits.min, limits.max))
         below, above = x <= limits.min, x >= limits.max
