@@ -1,4 +1,4 @@
-"""Models whose size or geometry is far out of the ordinary. A fault here shows as a hang."""
+"""Models whose size or geometry is far out of the ordinary."""
 
 import numpy as np
 import pytest
@@ -18,6 +18,13 @@ def test_a_long_chain_of_concats_builds():
     model = program(f"(float[1, 16] x) => (float[?] y) {{ v0 = Neg(x) {links} y = Neg(v600) }}")
     feeds = {"x": normal(1, 16)}
     assert_close(run_fenced(plait.Interpreter(model), feeds, True), portable(model, feeds))
+
+
+def test_a_sum_of_very_many_terms_is_not_compiled():
+    model = program(f"(float[n] x) => (float[n] y) {{ y = Sum({', '.join('x' * 4000)}) }}")
+    assert not kernels_of(model)
+    x = normal(9).round()
+    assert_close(plait.Interpreter(model).run({"x": x}), {"y": x * 4000})
 
 
 def test_winograd_visits_only_patches_that_hold_a_result():

@@ -23,6 +23,9 @@ NATIVE_DTYPES = frozenset(
 )
 LOG2_E = math.log2(math.e)
 
+_MOST_OPERANDS = 256
+"""Of a Sum, Max or Min. A kernel's stack, and the time to compile it, grow with each."""
+
 
 class Math(Protocol):
     """A plain Python number among the arguments takes the type of the others."""
@@ -242,7 +245,7 @@ def is_native(node: Node) -> bool:
 
 
 def has_formula(node: Node) -> bool:
-    if node.op not in FORMULAS or not is_native(node):
+    if node.op not in FORMULAS or len(node.operands) > _MOST_OPERANDS or not is_native(node):
         return False
     if any(value.rank > node.outputs[0].rank for value in node.operands):
         return False  # A Clip's bounds do not broadcast its result.
