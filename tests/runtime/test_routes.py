@@ -93,6 +93,36 @@ def test_feeds_with_unusual_shapes_get_a_general_build():
         assert_close(interpreter.run(feeds), reference_outputs(session, feeds))
 
 
+COUNTS = {
+    "an extent": "count = Shape(like)",
+    "a fed number": "count = Max(fed, zero)",
+    "a result": "found = NonZero(like)  count = Shape <start = 1> (found)",
+}
+
+
+@pytest.mark.parametrize("in_branch", [False, True])
+@pytest.mark.parametrize("source", COUNTS)
+def test_a_computed_zero_in_a_reshape_copies_the_extent(source, in_branch):
+    body = f"{COUNTS[source]}  shape = Concat <axis = 0> (count, rest)  r = Reshape(x, shape)"
+    if in_branch:
+        branch = f"b () => (float[?, ?] r) {{ {body} }}"
+        body = f"""top = ReduceMax <keepdims = 0> (x)  flag = IsNaN(top)
+            chosen = If(flag) <then_branch = {branch}, else_branch = {branch}>"""
+    result = "chosen" if in_branch else "r"
+    model = model_bytes(
+        f"""(float[n, m] x, float[k] like, int64[1] fed) => (float[?, ?] y, int64[2] extents) {{
+            {body}  y = Neg({result})  extents = Shape({result})
+        }}""",
+        zero=ints(0),
+        rest=ints(-1),
+    )
+    interpreter, session = plait.Interpreter(plait.load(model)), reference_session(model)
+    requests = [{"x": normal(3, 4), "like": normal(n), "fed": ints(n)} for n in (2, 0, 6, 0, 2)]
+    for feeds, grouped in zip(requests, interpreter.run_many(requests), strict=True):
+        assert_close(grouped, reference_outputs(session, feeds))
+        assert_close(interpreter.run(feeds), grouped)
+
+
 @pytest.mark.parametrize(("trips", "limit"), [(1, 9), (2500, 9), (2500, 0.5)])
 def test_loops_with_fixed_shapes_need_no_python_between_trips(trips, limit):
     table = np.linspace(0, 1, 2500, dtype=np.float32)

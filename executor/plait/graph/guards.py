@@ -15,6 +15,8 @@ class Guard:
     node: str
     message: str
     details: tuple[Dim | Shape, ...]
+    is_wager: bool = False
+    """Whether a failure is the build's and not the feeds', which then need the general build."""
 
     @property
     def symbols(self) -> frozenset[Symbol]:

@@ -47,11 +47,10 @@ def _reshape_type(shapes: Shapes, x: Value, shape: Value, *, allowzero: int) -> 
         if dim == 0 and not allowzero:
             target[axis] = old
         elif isinstance(dim, Expr) and dim != old and not allowzero:
-            # A computed 0 would copy the old extent. Allowing it only where that changes
-            # nothing keeps the dim provably equal to its source.
-            shapes.require(
-                dims.maximum(dims.at_most(1, dim), dims.equal(old, 0)), message, *details
-            )
+            # A computed 0 copies the old extent. Where that changes nothing, the dim stays
+            # provably equal to its source.
+            stands = shapes.wager(dims.maximum(dims.at_most(1, dim), dims.equal(old, 0)))
+            target[axis] = dim if stands else dim + dims.equal(dim, 0) * old
     if -1 in target:
         rest = dims.product(dim for dim in target if dim != -1)
         target[target.index(-1)] = dims.floordiv(x.size, rest)

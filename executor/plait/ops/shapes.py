@@ -42,6 +42,10 @@ class Shapes(ABC):
         """
         return False
 
+    def wager(self, holds: Dim) -> bool:
+        """Like `hope`, even if only a run can tell. One that finds otherwise starts again."""
+        return self.hope(holds)
+
     def require_equal(self, a: Dim, b: Dim, what: str) -> Dim:
         """The simpler of two extents that must agree."""
         self.require(dims.equal(a, b), f"{what} must agree, but are {{}} and {{}}", a, b)

@@ -78,6 +78,14 @@ class Builder(Shapes):
     def hope(self, holds: Dim) -> bool:
         return self._foresight.hope(holds)
 
+    def wager(self, holds: Dim) -> bool:
+        if self.hope(holds):
+            return True
+        if not (isinstance(holds, Expr) and self._foresight.is_hopeful):
+            return False
+        self.guards.setdefault(holds, Guard(holds, self._current.label, "", (), is_wager=True))
+        return True
+
     def fresh(self) -> Dim:
         symbol = Symbol(f"#{next(self._counter)}")
         self._unbound[symbol.dim] = symbol

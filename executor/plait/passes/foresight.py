@@ -56,6 +56,10 @@ class Foresight:
         return Question(tuple(self._hopes), self._sources)
 
     @property
+    def is_hopeful(self) -> bool:
+        return self._route is not None and self._route.hopeful
+
+    @property
     def feeds_read(self) -> set[int]:
         return Question(tuple(self._answered), self._sources).feeds_read
 
@@ -75,7 +79,7 @@ class Foresight:
         """Whether the build may rely on `holds`."""
         if not isinstance(holds, Expr):
             return bool(holds)
-        if not (self._route and self._route.hopeful and self._is_settled(holds)):
+        if not (self.is_hopeful and self._is_settled(holds)):
             return False
         self._hopes[holds] = None
         return True

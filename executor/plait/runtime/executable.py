@@ -33,6 +33,10 @@ from plait.runtime.secrets import without_numbers
 _PLAN_OVERHEAD_BYTES = 1024
 
 
+class LostWagerError(Exception):
+    """The run has met shapes that its build took not to occur, and must start again."""
+
+
 class SegmentPlan(NamedTuple):
     code: LinkedSegment
     launch: Launch
@@ -130,7 +134,10 @@ class Executable:
         try:
             bound = Bound(*self._binders[number](*numbers))
             if not all(bound.guards):
-                raise InputError(self._explain(stage.guards[bound.guards.index(0)], symbols))
+                guard = stage.guards[bound.guards.index(0)]
+                if guard.is_wager:
+                    raise LostWagerError
+                raise InputError(self._explain(guard, symbols))
             peak = max(bound.task_bytes, default=0)
             require_memory(peak)
             segments = [BoundSegment(*segment) for segment in bound.segments]
@@ -169,7 +176,8 @@ _FORKS: MemoryCache[Fork | None] = MemoryCache(4096, 4096, lambda fork: 1)
 """For each route, the fork that it has come to, or None if it ends in a build."""
 
 _MOST_PREPARED = 4
-_START = Route()
+_USUAL = Route()
+GENERAL = Route(hopeful=False)
 
 
 def _follow(entry: Entry, kinds: FeedKinds, backend: Backend, route: Route) -> Executable | Fork:
@@ -196,7 +204,7 @@ def _follow(entry: Entry, kinds: FeedKinds, backend: Backend, route: Route) -> E
 
 
 def _every_route(
-    entry: Entry, kinds: FeedKinds, backend: Backend, route: Route = _START
+    entry: Entry, kinds: FeedKinds, backend: Backend, route: Route = _USUAL
 ) -> Iterator[Executable | InputError]:
     try:
         found = _follow(entry, kinds, backend, route)
@@ -206,7 +214,7 @@ def _every_route(
     if isinstance(found, Executable):
         yield found
     elif found.question is None:
-        yield from _every_route(entry, kinds, backend, Route(hopeful=False))
+        yield from _every_route(entry, kinds, backend, GENERAL)
     else:
         for answer in (True, False):
             yield from _every_route(entry, kinds, backend, route.then(answer))
@@ -226,21 +234,24 @@ def _usual_builds(entry: Entry, kinds: FeedKinds, backend: Backend) -> Iterator[
 
 
 def executable_for(
-    entry: Entry, kinds: FeedKinds, backend: Backend, feeds: Sequence[Data] | None = None
+    entry: Entry,
+    kinds: FeedKinds,
+    backend: Backend,
+    feeds: Sequence[Data] | None = None,
+    route: Route = _USUAL,
 ) -> Executable:
     """The build for the branches that these feeds take, or without any, for the first branches."""
     if feeds is None:
         return next(_usual_builds(entry, kinds, backend))
-    route = _START
     while True:
         found = _follow(entry, kinds, backend, route)
         hopes = found.hopes if isinstance(found, Fork) else found.build.hopes
         if hopes.conditions and not hopes.answer(feeds):
-            route = Route(hopeful=False)
+            route = GENERAL
         elif isinstance(found, Executable):
             return found
         elif found.question is None:
-            route = Route(hopeful=False)
+            route = GENERAL
         else:
             route = route.then(found.question.answer(feeds))
 

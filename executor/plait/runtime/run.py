@@ -23,10 +23,14 @@ class Run:
     def __init__(
         self, executable: Executable, feeds: Sequence[Data], control: Control, depth: int = 0
     ) -> None:
-        self.executable, self.control, self.depth = executable, control, depth
+        self.feeds, self.control, self.depth = feeds, control, depth
         self.error: Exception | None = None
+        self.begin(executable)
+
+    def begin(self, executable: Executable) -> None:
+        self.executable = executable
         self.symbols: dict[Symbol, int] = {}
-        self.values: dict[Value, Data] = dict(zip(executable.build.inputs, feeds, strict=True))
+        self.values: dict[Value, Data] = dict(zip(executable.build.inputs, self.feeds, strict=True))
         self._unread = dict(executable.build.reads)
         self.enter_stage(0)
 

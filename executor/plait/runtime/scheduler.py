@@ -16,7 +16,7 @@ from plait.runtime.blocks import SubBlock
 from plait.runtime.build import Task
 from plait.runtime.control import Control
 from plait.runtime.entry import Entry
-from plait.runtime.executable import executable_for
+from plait.runtime.executable import GENERAL, Executable, LostWagerError, executable_for
 from plait.runtime.run import Run
 from plait.runtime.steps import run_host_step, run_segment
 
@@ -36,7 +36,10 @@ class Scheduler:
         """Check the feeds, and find or make their build and first plan."""
         control.check()
         executable = executable_for(entry, entry.kinds_of(feeds), self.backend, feeds)
-        return Run(executable, feeds, control, depth)
+        try:
+            return Run(executable, feeds, control, depth)
+        except LostWagerError:
+            return Run(self._general(entry, feeds), feeds, control, depth)
 
     def finish(self, runs: Sequence[Run]) -> None:
         """Advance runs of one build together. Each ends with its outputs or its own error."""
@@ -52,6 +55,17 @@ class Scheduler:
                 self.run_task(task, index, _unfailed(runs))
                 for run in _unfailed(runs):
                     run.done_reading(task.inputs)
+        for run in runs:
+            if isinstance(run.error, LostWagerError):
+                run.error = None
+                run.attempt(self._start_again, run)
+
+    def _general(self, entry: Entry, feeds: Sequence[Data]) -> Executable:
+        return executable_for(entry, entry.kinds_of(feeds), self.backend, feeds, GENERAL)
+
+    def _start_again(self, run: Run) -> None:
+        run.begin(self._general(run.executable.entry, run.feeds))
+        self.finish([run])
 
     def run_task(self, task: Task, index: int, runs: Sequence[Run]) -> None:
         if isinstance(task.work, Segment):
