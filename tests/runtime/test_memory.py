@@ -3,6 +3,8 @@
 import gc
 import os
 import resource
+import threading
+import time
 import weakref
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 
 import plait
 from plait.cache.store import store
+from plait.kernels.cache import KERNELS
 from plait.runtime.executable import BUILDS
 from tests.helpers import assert_same_bits, encoder, ints, normal, program, tokens
 from tests.runtime.models import BRANCHES
@@ -52,6 +55,23 @@ def test_builds_stay_while_an_equal_program_lives(empty_cache):
     assert BUILDS.values() == [build()]
     del new
     wait_for(lambda: build() is None)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_waits_until_code_has_been_unloaded(empty_cache, monkeypatch):
+    begun, done = threading.Event(), threading.Event()
+
+    def slowly():
+        begun.set()
+        time.sleep(0.2)
+        done.set()
+
+    monkeypatch.setattr(KERNELS, "loosen", slowly)
+    program("(float[n] x) => (float[n] y) { y = Atan(x) }")
+    assert begun.wait(30)
+    if (child := os.fork()) == 0:
+        os._exit(not done.is_set())
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_memory_is_flat_over_many_loads_of_new_weights(empty_cache):
@@ -111,6 +131,25 @@ def test_a_small_feed_cannot_ask_for_more_than_the_limit(limit, name):
     for times in (20_000_000, 2**40):
         with pytest.raises(plait.MemoryLimitError, match="a run may use 16 MiB"):
             interpreter.run({"times": times})
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_window_far_larger_than_its_image_needs_no_room(limit, op):
+    def pooled(size):
+        window = f"kernel_shape = [{size}, {size}], strides = [{size}, {size}], ceil_mode = 1"
+        model = program(f"(double[n, 3, h, w] x) => (double[?] y) {{ y = {op} <{window}> (x) }}")
+        return plait.Interpreter(model, 1).run({"x": normal(2, 3, 7, 7).astype(float)})
+
+    assert_same_bits(pooled(50_000), pooled(7))
+
+
+def test_a_resize_shrinks_one_axis_before_it_stretches_another(limit):
+    text = """(double[h, w] x, int64[2] sizes) => (double[?, ?] y) {
+        y = Resize <mode = "linear"> (x, "", "", sizes)
+    }"""
+    feeds = {"x": np.arange(50_000.0)[None], "sizes": ints(50_000, 1)}
+    y = plait.Interpreter(program(text), 1).run(feeds)["y"]
+    np.testing.assert_allclose(y, np.full((50_000, 1), 24_999.5), 1e-6, strict=True)
 
 
 def test_a_new_limit_applies_to_shapes_already_seen():

@@ -18,6 +18,12 @@ class _Janitor:
     def __init__(self) -> None:
         self._programs: Counter[str] = Counter()
         self._reset()
+        # A child forked during a sweep would inherit locks that nothing releases, such as LLVM's.
+        self._sweeping = threading.Lock()
+        resume = self._sweeping.release
+        os.register_at_fork(
+            before=self._sweeping.acquire, after_in_parent=resume, after_in_child=resume
+        )
         os.register_at_fork(after_in_child=self._reset)
         atexit.register(self._finish)
 
@@ -41,8 +47,9 @@ class _Janitor:
 
     def _work(self) -> None:
         while digest := self._gone.get():
-            if self._release_builds(digest):
-                KERNELS.loosen()
+            with self._sweeping:
+                if self._release_builds(digest):
+                    KERNELS.loosen()
 
     def _release_builds(self, digest: str) -> bool:
         with self._lock:

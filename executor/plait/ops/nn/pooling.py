@@ -44,6 +44,7 @@ def _pooled(
     xp: ModuleType, x: Array, along: Sequence[Sweep], combine: Callable[..., Array], fill: float = 0
 ) -> Array:
     """Combines one axis at a time, so the passes number the sum of the taps, not their product."""
+    along = [sweep.trimmed() for sweep in along]
     x = padded(xp, x, along, fill)
     for axis, sweep in enumerate(along, 2):
         x = reduce(combine, (x[*[slice(None)] * axis, sweep.tap(k)] for k in range(sweep.taps)))
@@ -60,7 +61,7 @@ def _indices_of(
     xp: ModuleType, peaks: Array, x: Array, along: Sequence[Sweep], column_major: bool
 ) -> Array:
     """Where in the flattened input each window first has its peak."""
-    plane = math.prod(x.shape[2:])
+    along, plane = [sweep.trimmed() for sweep in along], math.prod(x.shape[2:])
     within = xp.arange(plane).reshape(x.shape[2:], order="F" if column_major else "C")
     starts = plane * xp.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(along))
     shape = (*x.shape[:2], math.prod(sweep.taps for sweep in along), *peaks.shape[2:])

@@ -179,7 +179,8 @@ def resize(
 
     y = x if mode == "nearest" else widened(x)
     outside = xp.zeros((), bool)
-    for at, (index, scale) in enumerate(zip(axes, factors.tolist(), strict=True)):
+    # Axes shrink before others grow, so that nothing on the way is larger than both ends.
+    for scale, at, index in sorted(zip(factors.tolist(), range(len(axes)), axes, strict=True)):
         length = new[at] if stretched else old[at] * scale
         axis = _Axis(old[at], new[at], length, scale, *(box[at] if box else (0, 1)))
         if scale == 1 and (axis.start, axis.end) == (0, 1):

@@ -1,9 +1,9 @@
 """The geometry of sliding windows. It is written over dims, so rules and computations share it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from plait.graph import dims
 from plait.graph.dims import Dim
@@ -41,6 +41,13 @@ class Sweep:
     def reach(self) -> Dim:
         """The distance covered by all positions, from the start of the padding."""
         return (self.count - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+
+    def trimmed(self) -> Self:
+        """Without the taps at either end that lie in the padding at every position."""
+        before, travel = int(self.before), (int(self.count) - 1) * self.stride
+        first = min(max(before - travel, 0) // self.dilation, self.taps - 1)
+        last = min((before + int(self.extent) - 1) // self.dilation, self.taps - 1)
+        return replace(self, taps=max(last - first, 0) + 1, before=before - first * self.dilation)
 
     def tap(self, index: int) -> slice:
         """What one tap meets on the padded axis."""
