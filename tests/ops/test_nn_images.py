@@ -1,9 +1,11 @@
 """Resizing, sampling and box suppression."""
 
+import sys
+
 import numpy as np
 import pytest
 
-from plait.errors import InputError
+from plait.errors import InputError, ModelError
 from tests.ops.nn_oracle import Case, Fed, codes, f32, floats
 
 IMAGES = floats(2, 3, 10, 8)
@@ -109,3 +111,16 @@ def test_integer_images_are_rounded_and_do_not_wrap():
     (rounded,) = Case("Resize", image, None, scales, mode="cubic").run()
     assert exact.max() > 255
     np.testing.assert_array_equal(rounded, exact.round().clip(0, 255).astype(np.uint8), strict=True)
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("size", [(1, 1, 5, 7), (3, 2, 2, 4), (1, 3, 4, 2, 5), (2, 1, 3, 3, 2)])
+def test_affine_grid(size, align_corners):
+    theta = floats(size[0], len(size) - 2, len(size) - 1)
+    Case("AffineGrid", theta, np.array(size), align_corners=align_corners).check()
+
+
+def test_an_image_decoder_without_pillow_is_refused_at_load(monkeypatch):
+    monkeypatch.setitem(sys.modules, "PIL", None)
+    with pytest.raises(ModelError, match="needs Pillow"):
+        Case("ImageDecoder", codes(np.uint8, 9)).load()

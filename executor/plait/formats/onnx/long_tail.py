@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from importlib.util import find_spec
 
 import onnx
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto, ValueInfoProto
@@ -89,6 +90,8 @@ def borrowed_attributes(node: NodeProto, opsets: Mapping[str, int]) -> dict[str,
     """The attributes of the `Borrowed` node that stands for this one."""
     if sub_graphs(node):
         raise ValueError("it is not supported")
+    if node.op_type == "ImageDecoder" and find_spec("PIL") is None:
+        raise ValueError("it needs Pillow, which is not installed")
     inputs = [name and f"x{position}" for position, name in enumerate(node.input)]
     outputs = [f"y{position}" for position in range(len(node.output))]
     domain = "" if node.domain == "ai.onnx" else node.domain

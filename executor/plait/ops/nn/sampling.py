@@ -22,6 +22,25 @@ _MOST_OVERHANG = 256
 """How much longer than twice the image a region may be, since its size sets the work."""
 
 
+def _affine_grid_type(shapes: Shapes, theta: Value, size: Value, **_: object) -> TensorType:
+    batch, _channels, *space = shapes.extents(size)
+    wanted = (batch, len(space), len(space) + 1)
+    fits = dims.minimum(int(theta.rank == 3), *map(dims.equal, theta.shape, wanted))
+    shapes.require(fits, "theta must have shape {}, not {}", wanted, theta.shape)
+    return TensorType(theta.dtype, (batch, *space, len(space)))
+
+
+@op("AffineGrid", _affine_grid_type)
+def affine_grid(xp: ModuleType, theta: Array, size: Array, *, align_corners: int = 0) -> Array:
+    """ONNX's function body fails on a batch of one. A lone place lies at 0, as in PyTorch."""
+    space = size.tolist()[2:]
+    lines = [(2 * xp.arange(n) + 1 - n) / max(n - bool(align_corners), 1) for n in space]
+    matrices = widened(theta)
+    places = xp.stack(xp.meshgrid(*lines, indexing="ij")[::-1], -1).astype(matrices.dtype)
+    turned = places.reshape(-1, len(space)) @ matrices[..., :-1].swapaxes(1, 2)
+    return like((turned + matrices[:, None, :, -1]).reshape(len(theta), *places.shape), theta)
+
+
 def _grid_sample_type(shapes: Shapes, x: Value, grid: Value, **_: object) -> TensorType:
     message = "grid {} does not fit input {}"
     fits = dims.equal(grid.shape[-1], x.rank - 2) if grid.rank == x.rank > 2 else 0
