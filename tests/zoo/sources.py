@@ -52,7 +52,9 @@ def package_file(requirement: str, file: str, build_with: str = "") -> Path:
 
 def process_with(requirements: list[str], script: Path, *arguments: object) -> dict:
     """How to start a script that sees only these packages, which may conflict with ours."""
-    name = "+".join(requirement.replace("==", "-") for requirement in requirements)
+    # A lone requirement names the folder of `package_file`, which lacks the dependencies.
+    parts = requirements if len(requirements) > 1 else [*requirements, "dependencies"]
+    name = "+".join(parts).replace("==", "-")
     folder = cached(name, lambda folder: _install(folder, *requirements))
     command = [sys.executable, "-S", "-P", script, *map(str, arguments)]
     return {"args": command, "env": os.environ | {"PYTHONPATH": f"{folder}:{script.parent}"}}
