@@ -6,8 +6,6 @@ from typing import Any, TypeAlias
 from plait.backends.cuda.code import Code, Source
 from plait.backends.cuda.kernels import attention, maps, products, rows
 from plait.kernels import specs
-from plait.kernels.lower_indices import Count
-from plait.kernels.lower_scans import Calibrate
 
 _Generator: TypeAlias = Callable[[Code, Any], None]
 
@@ -21,8 +19,8 @@ _GENERATORS: dict[type[specs.Kernel], _Generator] = {
     specs.Window: maps.window,
     specs.MatMul: products.matmul,
     specs.Attention: attention.attention,
-    Count: maps.count,
-    Calibrate: rows.calibrate,
+    specs.Count: maps.count,
+    specs.Calibrate: rows.calibrate,
 }
 KINDS = frozenset(_GENERATORS)
 

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from plait.backends.cuda.code import Code
 from plait.graph.types import BOOL, FLOAT32
 from plait.kernels import formulas, specs
-from plait.kernels.lower_indices import Count
 
 
 def map_(k: Code, spec: specs.Map) -> None:
@@ -34,7 +33,7 @@ def gather(k: Code, spec: specs.Gather) -> None:
                 k.assign("status[2]", extent)
 
 
-def count(k: Code, spec: Count) -> None:
+def count(k: Code, spec: specs.Count) -> None:
     with k.each_element([spec.length]) as (_, (place,)):
         number, extent = (
             k.value(f"{k.extent(spec.first)} + {place}"),

@@ -12,7 +12,6 @@ from plait.backends.cuda.code import A_BLOCK, A_COLUMN, A_WARP, Code, Team
 from plait.backends.cuda.values import Num
 from plait.graph.types import FLOAT32, DType
 from plait.kernels import formulas, specs
-from plait.kernels.lower_scans import Calibrate
 from plait.kernels.specs import Extent
 
 _LONGEST_FOR_A_WARP = 1024
@@ -86,7 +85,7 @@ def normalise(k: Code, spec: specs.Normalise) -> None:
             k.assign(k.at(spec.output, *index, place), y + bias[0] if bias else y)
 
 
-def calibrate(k: Code, spec: Calibrate) -> None:
+def calibrate(k: Code, spec: specs.Calibrate) -> None:
     row = _Row(k, A_BLOCK, k.extent(spec.length))
     with k.each_team([], A_BLOCK):
         low, high = (
