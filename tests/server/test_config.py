@@ -153,6 +153,22 @@ def test_one_value_for_each_row_travels_as_a_column(tmp_path):
     assert model.interpreter.run({"x": np.ones((2, 1), np.float32)})["y"].tolist() == [[-1], [-1]]
 
 
+def test_a_reshape_can_hide_a_batch_of_one_before_a_dynamic_dim(tmp_path):
+    pbtxt = """input { name: "x" dims: [-1] reshape { shape: [1, -1] } }
+        output { name: "y" dims: [-1] reshape { shape: [1, -1] } }"""
+    negate = model_bytes("(float[1, n] x) => (float[1, n] y) { y = Neg(x) }")
+    model = served(tmp_path, model_onnx=negate, config_pbtxt=pbtxt)
+    assert model.interpreter.run({"x": np.float32([1, 2, 3])})["y"].tolist() == [-1, -2, -3]
+
+
+def test_a_scalar_is_configured_as_one_element(tmp_path):
+    pbtxt = 'input { name: "x" dims: [1] } output { name: "y" dims: [1] }'
+    negate = model_bytes("(float x) => (float y) { y = Neg(x) }")
+    model = served(tmp_path, model_onnx=negate, config_pbtxt=pbtxt)
+    assert model.metadata.inputs[0].shape == model.metadata.outputs[0].shape == [1]
+    assert model.interpreter.run({"x": np.ones(1, np.float32)})["y"].tolist() == [-1]
+
+
 def test_configured_dims_fix_open_ones(tmp_path):
     text = "(int64[batch, tokens] ids) => (int64[batch, tokens] same) { same = Identity(ids) }"
     model = served(tmp_path, model_onnx=model_bytes(text))

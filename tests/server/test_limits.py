@@ -30,10 +30,11 @@ def body_of(data, datatype="FP32", shape=(1, 64)):
 
 
 @pytest.fixture(scope="module")
-def capped(tmp_path_factory):
+def capped(tmp_path_factory, warm):
     path = tmp_path_factory.mktemp("models") / "fill.onnx"
     path.write_bytes(model_bytes("(int64[1] n) => (float[?] y) { y = ConstantOfShape(n) }"))
-    with serve(DIGITS, path, "--max-body-size", BODY, "--max-request-memory", 32 * MIB) as running:
+    limits = "--max-body-size", BODY, "--max-request-memory", 32 * MIB
+    with serve(DIGITS, path, *limits, env=warm) as running:
         # Threads reserve address space, so they are started before it is capped.
         assert data_of(running.http.post(INFER, content=body_of(b"[0" + b",0" * 63 + b"]")))
         top = psutil.Process(running.process.pid)

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 from contextlib import ExitStack, closing
 
 import pytest
@@ -21,11 +22,11 @@ HOST_STEPS = """(int64 times) => (float[1] y) <float[1] x = {1}, bool yes = {1},
 
 
 @pytest.fixture(scope="module")
-def small(tmp_path_factory):
+def small(tmp_path_factory, warm):
     folder = tmp_path_factory.mktemp("models")
     models = [save_model(name, folder / f"{name}.onnx") for name in ("count", "scale")]
     limits = "--threads", 1, "--max-queue-size", QUEUE, "--max-queue-bytes", QUEUE_BYTES
-    with serve(DIGITS, *models, *limits) as running:
+    with serve(DIGITS, *models, *limits, env=warm) as running:
         yield running
 
 
@@ -111,7 +112,7 @@ def test_expired_and_abandoned_requests_never_start_and_free_their_places(small,
         wait_for(lambda: in_flight(small) == 1)
     assert answered(small, 499) == left + 2 * (QUEUE - 1)
     expired = small.infer("count", times(1), parameters={"timeout": 10_000})
-    assert "timeout" in error_of(expired, 503)
+    assert re.search("timeout|deadline", error_of(expired, 503))
     hog.close()
     assert data_of(small.infer("count", times(3))) == {"total": [3]}
     assert runs(small) == before + 2

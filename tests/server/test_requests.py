@@ -1,11 +1,12 @@
 """Requests as people write them get the clean answer, and wrong ones an error that says why."""
 
 import json
+import socket
 
 import numpy as np
 import pytest
 
-from tests.server.process import serve, wait_for
+from tests.server.process import PATIENCE, serve, wait_for
 from tests.server.samples import FOREVER, PIXELS, SEVEN, data_of, error_of, tensor
 
 INFER = "/v2/models/digits/infer"
@@ -113,8 +114,8 @@ def test_inner_values_look_like_names_that_do_not_exist(server):
 
 
 @pytest.fixture(scope="module")
-def configured():
-    with serve("--allow-inspect", env={"PLAIT_MAX_BODY_SIZE": "4KiB"}) as running:
+def configured(warm):
+    with serve("--allow-inspect", env=warm | {"PLAIT_MAX_BODY_SIZE": "4KiB"}) as running:
         yield running
 
 
@@ -154,3 +155,14 @@ def test_a_disconnect_stops_a_run(server):
         pass
     wait_for(lambda: server.metric("plait_requests_total", model="count", status="499") == 1)
     assert data_of(server.infer("count", FOREVER | {"data": [3]})) == {"total": [3]}
+
+
+@pytest.mark.parametrize(
+    "path", ["/v2/health/live", "/v2/models/absent/ready", "/v2/models/x/infer"]
+)
+def test_a_short_reply_comes_whole_and_one_without_a_body_is_not_held_back(server, path):
+    host, port = server.address.split(":")
+    with socket.create_connection((host, int(port)), PATIENCE) as connection:
+        for method, end in [("HEAD", b"\r\n\r\n"), ("GET", b"}")] * 2:
+            connection.sendall(f"{method} {path} HTTP/1.1\r\nHost: x\r\n\r\n".encode())
+            assert connection.recv(4096).endswith(end)

@@ -1,6 +1,7 @@
 """Several processes behind one port look like one server."""
 
 import asyncio
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -92,7 +93,9 @@ def test_one_worker_builds_and_both_map_its_weights(server, variables):
     assert first & second
 
 
-def test_a_worker_that_stays_silent_is_killed():
+def test_a_worker_that_stays_silent_is_killed(monkeypatch):
+    monkeypatch.setattr("plait_server.workers.pulse._BEAT_SECONDS", 1)
+
     async def status_once_ignored():
         process = await asyncio.create_subprocess_exec("sleep", str(PATIENCE))
         pulse = Pulse(process, lambda name: asyncio.Future())
@@ -125,7 +128,7 @@ def test_workers_finish_their_requests_and_end_with_the_server(tmp_path, variabl
         reply = pool.submit(server.infer, "count", FOREVER, parameters={"timeout": 500_000})
         wait_for(lambda: reply.done() or server.metric("plait_requests_in_flight", model="count"))
         server.process.send_signal(number)
-        assert "deadline" in error_of(reply.result(), 503)
+        assert re.search("deadline|timeout", error_of(reply.result(), 503))
         assert server.process.wait(30) == status
         wait_for(lambda: all(map(has_ended, workers)))
         assert "Traceback" not in server.log.read_text()

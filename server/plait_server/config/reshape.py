@@ -16,15 +16,16 @@ def with_reshapes(program: Program, config: ModelConfig) -> Program:
     inputs, outputs, results = list(program.inputs), list(program.outputs), list(graph.outputs)
     inner: dict[Value | None, Value] = {}
     for index, spec in enumerate(program.inputs):
-        if (tensor := config.inputs.get(spec.name)) and tensor.reshape is not None:
+        if tensor := _if_reshaped(spec, config.inputs.get(spec.name)):
             inputs[index], outer = _outer_spec("input", spec, tensor), graph.inputs[index]
-            before.append(_reshape(spec.name, outer, tensor.reshape))
+            before.append(_reshape(spec.name, outer, tensor.shape or [], tensor.reshape or []))
             [inner[outer]] = before[-1].outputs
     results = [inner.get(value, value) for value in results]
     for index, spec in enumerate(program.outputs):
-        if (tensor := config.outputs.get(spec.name)) and tensor.reshape is not None:
+        if tensor := _if_reshaped(spec, config.outputs.get(spec.name)):
             outputs[index] = _outer_spec("output", spec, tensor)
-            after.append(_reshape(spec.name, results[index], tensor.shape or []))
+            shapes = tensor.reshape or [], tensor.shape or []
+            after.append(_reshape(spec.name, results[index], *shapes))
             [results[index]] = after[-1].outputs
     if not before and not after:
         return program
@@ -38,17 +39,25 @@ def with_reshapes(program: Program, config: ModelConfig) -> Program:
     )
 
 
+def _if_reshaped(spec: TensorSpec, tensor: Tensor | None) -> Tensor | None:
+    """Triton has no scalars, so it takes `dims: [1]` for one, even without a `reshape`."""
+    if tensor is None or tensor.reshape is not None:
+        return tensor
+    return tensor if spec.shape == () and set(tensor.shape or ()) == {1} else None
+
+
 def _outer_spec(role: str, spec: TensorSpec, tensor: Tensor) -> TensorSpec:
     outer, inner = tensor.shape or [], tensor.reshape or []
     narrow(role, spec, Tensor(shape=inner))
-    if np.prod(outer) != np.prod(inner) or (outer[:1] == [-1]) != (inner[:1] == [-1]):
+    if np.prod(outer) != np.prod(inner) or outer.count(-1) != inner.count(-1):
         raise ModelError(f"{role} {spec.name!r} cannot be reshaped between {outer} and {inner}")
     return replace(spec, shape=tuple(None if dim == -1 else dim for dim in outer))
 
 
-def _reshape(name: str, value: Value, shape: list[int]) -> Node:
-    """A dynamic first axis is kept as it is, and one other may be inferred."""
-    if shape[1:].count(-1) > 1:
+def _reshape(name: str, value: Value, old: list[int], new: list[int]) -> Node:
+    """A first axis that is dynamic in both is kept as it is, and one other may be inferred."""
+    dims = [0, *new[1:]] if old[:1] == new[:1] == [-1] else new
+    if dims.count(-1) > 1:
         raise ModelError(f"reshape is not supported for {name!r}, which has several dynamic dims")
-    target = np.array([0, *shape[1:]] if shape[:1] == [-1] else shape, np.int64)
+    target = np.array(dims, np.int64)
     return Node("Reshape", [value, Value.of(target)], [Value("")], sources=(f"reshape {name}",))

@@ -11,12 +11,28 @@ from http import HTTPStatus
 from typing import Any, cast
 
 import httptools
+from starlette.types import Message, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 JOIN_WRITES = "plait.join_writes"
 """In a request's `scope["state"]`: a function that makes the next two writes one."""
 
 _MAX_HEAD_BYTES = 64 * 1024
+_BODILESS = (HTTPStatus.NO_CONTENT, HTTPStatus.NOT_MODIFIED)
+
+
+def joining(scope: Scope, send: Send) -> Send:
+    """Triton's aio client reads only the status of `ready`, and leaks a reply that is not whole."""
+    join_writes = scope.get("state", {}).get(JOIN_WRITES)
+    if not join_writes or scope["method"] == "HEAD":  # no second write would follow
+        return send
+
+    async def send_joined(message: Message) -> None:
+        if message["type"] == "http.response.start" and message["status"] not in _BODILESS:
+            join_writes()
+        await send(message)
+
+    return send_joined
 
 
 class _JoiningTransport:

@@ -22,7 +22,7 @@ from plait_server.settings import ServeSettings
 from plait_server.web import bodies
 from plait_server.web.admission import Admission, Ticket
 from plait_server.web.bodies import JSON, JSON_LENGTH, SMALL_BYTES, Headers, Outgoing
-from plait_server.web.connection import JOIN_WRITES
+from plait_server.web.connection import JOIN_WRITES, joining
 from plait_server.web.errors import error_response
 from plait_server.web.waiting import WaitingRoom
 
@@ -63,7 +63,7 @@ class InferRoute:
                 raise HTTPException(405, "infer takes a POST request", {"allow": "POST"})
             model = self._repository.find(route[1], route[2])
         except (HTTPException, plait.PlaitError) as error:
-            await error_response(error, scope)(scope, receive, send)
+            await error_response(error, scope)(scope, receive, joining(scope, send))
             return
 
         statistics, arrived = model.statistics, perf_counter_ns()
@@ -139,11 +139,12 @@ class InferRoute:
                 ticket.give_back()
 
     async def _pass_on(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
+        if scope["type"] != "http":
             await self._rest(scope, receive, send)
+            return
+        try:
+            await self._rest(scope, receive, joining(scope, send))
         except asyncio.CancelledError as error:
-            if scope["type"] != "http":
-                raise
             await error_response(error)(scope, receive, send)
 
     def _require_room(self, model: ServedModel, size: int) -> None:

@@ -10,11 +10,12 @@ from plait_server.workers.channel import Call, WorkerError
 
 _T = TypeVar("_T")
 
-_BEAT_SECONDS = 1
+# Well above the pauses of a healthy worker, such as a collection after a load.
+_BEAT_SECONDS = 2
 
 
 class Pulse:
-    """A worker is silent from when a ping is a second late until it is answered."""
+    """A worker is silent from when a ping is a beat late until it is answered."""
 
     def __init__(self, process: asyncio.subprocess.Process, call: Call) -> None:
         self._process, self._call = process, call
@@ -56,7 +57,7 @@ class Pulse:
         """Beats are counted, and not time, so that pausing the whole server kills nobody."""
         ping = asyncio.ensure_future(self._call("ping"))
         try:
-            for _ in range(timeout // _BEAT_SECONDS):
+            for _ in range(0, timeout, _BEAT_SECONDS):
                 await asyncio.wait([ping], timeout=_BEAT_SECONDS)
                 if ping.done():
                     ping.result()
