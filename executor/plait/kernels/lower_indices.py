@@ -8,8 +8,7 @@ from plait.graph.ir import Node, Value
 from plait.graph.types import INT64, Shape, TensorType
 from plait.kernels import specs
 from plait.kernels.lowering import MOVE_COST, Lowering, allocate, loop_nest, lowers, operand
-from plait.kernels.specs import ByTuples, Operand
-from plait.kernels.specs import Count as Count
+from plait.kernels.specs import ByTuples, Count, Operand
 from plait.kernels.views import View
 from plait.ops.fused import Formula, Term
 

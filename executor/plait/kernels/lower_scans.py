@@ -5,8 +5,7 @@ from dataclasses import replace
 from plait.graph.ir import Node, Value
 from plait.graph.types import FLOAT32
 from plait.kernels.lowering import MOVE_COST, Lowering, axis_last, loop_nest, lowers, operand
-from plait.kernels.specs import Calibrate as Calibrate
-from plait.kernels.specs import Position, RunningSum
+from plait.kernels.specs import Calibrate, Position, RunningSum
 
 
 @lowers("ArgMax", "ArgMin", when=lambda node: node.operands[0].dtype.kind in "fi", needs=Position)
