@@ -45,6 +45,12 @@ def test_an_operand_that_the_reshape_would_scramble_stays_after_it():
     ]
 
 
+@pytest.mark.parametrize("op", ["Neg", "Transpose"])
+def test_a_long_chain_of_views_meets_no_recursion_limit(op):
+    chain = " ".join(f"t{n} = Transpose(v{n})  v{n + 1} = {op}(t{n})" for n in range(600))
+    steps_of(f"v0 = Tanh(x)  {chain}  y = Relu(v600)")
+
+
 @pytest.mark.parametrize(("pads", "is_folded"), [("around", True), ("across", False)])
 def test_a_convolution_takes_over_the_padding_of_its_spatial_axes(pads, is_folded):
     steps = steps_of(f"{IMAGE}  p = Pad(image, {pads})  y = Conv <pads = [1, 0]> (p, filters)")

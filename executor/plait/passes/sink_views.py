@@ -1,5 +1,6 @@
 """Moves reshapes and transposes past the elementwise work after them, so that it can fuse."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +13,8 @@ from plait.ops.layout import permutation
 
 _VIEWS = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 _PRODUCTS = ("Conv", "ConvTranspose", "MatMul", "MatMulInteger")
+_LONGEST_CHAIN = 32
+"""Of views that one node may pass. Each costs a copy of the node and a level of recursion."""
 
 
 def sink_views(graph: Graph, has_formula: Callable[[Node], bool]) -> Graph:
@@ -28,6 +31,7 @@ class _Sinking:
         self._readers, self._has_formula = graph.readers(), has_formula
         self._joinable: set[Value] = set()
         self._views: dict[Value, Node] = {}
+        self._chained: Counter[Value] = Counter()
 
     def add(self, node: Node) -> None:
         if self._has_formula(node):
@@ -39,11 +43,14 @@ class _Sinking:
         elif node.op in _VIEWS and self._is_in_the_way(node):
             self._joinable.add(node.outputs[0])
             self._views[node.outputs[0]] = node
+            self._chained[node.outputs[0]] = self._chained[node.operands[0]] + 1
         self.nodes.append(node)
 
     def _is_in_the_way(self, view: Node) -> bool:
         source, result = view.operands[0], view.outputs[0]
         if source not in self._joinable or len(self._readers[source]) > 1:
+            return False
+        if self._chained[source] == _LONGEST_CHAIN:
             return False
         readers = self._readers[result]
         leads_on = all(r and (r.op in _VIEWS or self._has_formula(r)) for r in readers)
