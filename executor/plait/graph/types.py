@@ -18,6 +18,9 @@ Data: TypeAlias = Any
 """A value at run time: an array, a list of them (a sequence), or None (an empty optional)."""
 
 BOOL: DType = np.dtype(np.bool_)
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
+INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 STRING: DType = np.dtype(object)

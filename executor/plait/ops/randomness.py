@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import BOOL, FLOAT32, Array, DType, TensorType
+from plait.graph.types import BOOL, FLOAT32, INT32, Array, DType, TensorType
 from plait.ops.numeric import narrowed, widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes
-
-_INT32: DType = np.dtype(np.int32)
 
 
 def _generator(xp: ModuleType, seed: float | None) -> Any:
@@ -110,7 +108,7 @@ def multinomial(
     xp: ModuleType,
     logits: Array,
     *,
-    dtype: DType = _INT32,
+    dtype: DType = INT32,
     sample_size: int = 1,
     seed: float | None = None,
 ) -> Array:

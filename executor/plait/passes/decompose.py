@@ -17,7 +17,7 @@ from plait.passes import decompose_attention as attention
 from plait.passes import decompose_norms as norms
 from plait.passes import decompose_quantised as quantised
 from plait.passes import integer_products
-from plait.passes.emitting import Emit, per_channel
+from plait.passes.emitting import Emit, integers, per_channel, real
 
 
 def _scaled(emit: Emit, x: Value, factor: float) -> Value:
@@ -42,7 +42,7 @@ def _batch_normalization(
         return None
     if x.rank < 2 or any(value.rank != 1 for value in parameters):
         return None
-    epsilon = Value.of(np.array(given["epsilon"], FLOAT32))
+    epsilon = real(given["epsilon"])
     factor = emit("Div", scale, emit("Sqrt", emit("Add", variance, epsilon)))
     shift = emit("Sub", bias, emit("Mul", mean, factor))
     y = emit("Mul", x, per_channel(emit, factor, x.rank))
@@ -67,13 +67,13 @@ def _abs(emit: Emit, x: Value) -> Value | None:
 
 
 def _global_pool(reduction: str, emit: Emit, x: Value) -> Value | None:
-    return emit(reduction, x, Value.of(np.arange(2, x.rank))) if x.rank > 2 else None
+    return emit(reduction, x, integers(range(2, x.rank))) if x.rank > 2 else None
 
 
 def _log_sum_exp(emit: Emit, x: Value, axes: Value | None = None, **given: Any) -> Value | None:
     if x.dtype != FLOAT32 or (axes and axes.constant is None) or given["noop_with_empty_axes"]:
         return None
-    zero, infinity = (Value.of(np.array(number, FLOAT32)) for number in (0, np.inf))
+    zero, infinity = real(0), real(np.inf)
     peak = emit("ReduceMax", x, axes)
     peak = emit("Where", emit("Less", emit("Abs", peak), infinity), peak, zero)
     total = emit("ReduceSum", emit("Exp", emit("Sub", x, peak)), axes, **given)
@@ -100,34 +100,34 @@ def _without_bias(
 
 
 DECOMPOSITIONS: dict[str, Callable[..., Value | list[Value] | None]] = {
-    "Conv": partial(_without_bias, "Conv"),
-    "ConvInteger": integer_products.convolution,
-    "ConvTranspose": partial(_without_bias, "ConvTranspose"),
-    "DequantizeLinear": quantised.dequantise,
-    "DynamicQuantizeLinear": quantised.quantise_dynamically,
-    "MatMulInteger": integer_products.product,
-    "MaxPool": quantised.max_pool,
-    "QLinearConv": quantised.linear_convolution,
-    "QLinearMatMul": quantised.linear_product,
-    "QuantizeLinear": quantised.quantise,
+    "Abs": _abs,
+    "Attention": attention.attention,
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
     "CastLike": _cast_like,
     "ConstantOfShape": _constant_of_shape,
+    "Conv": partial(_without_bias, "Conv"),
+    "ConvInteger": integer_products.convolution,
+    "ConvTranspose": partial(_without_bias, "ConvTranspose"),
+    "DepthToSpace": arrays.depth_to_space,
+    "DequantizeLinear": quantised.dequantise,
+    "DynamicQuantizeLinear": quantised.quantise_dynamically,
+    "Einsum": arrays.einsum,
     "Gemm": _gemm,
     "GlobalAveragePool": partial(_global_pool, "ReduceMean"),
-    "Pow": _power,
-    "Abs": _abs,
-    "ReduceLogSumExp": _log_sum_exp,
     "GlobalMaxPool": partial(_global_pool, "ReduceMax"),
-    "DepthToSpace": arrays.depth_to_space,
-    "Einsum": arrays.einsum,
-    "Lookup": arrays.lookup,
-    "SpaceToDepth": arrays.space_to_depth,
-    "Trilu": arrays.trilu,
-    "Attention": attention.attention,
-    "RotaryEmbedding": attention.rotary_embedding,
     "GroupNormalization": norms.group_norm,
     "InstanceNormalization": norms.instance_norm,
+    "Lookup": arrays.lookup,
     "LpNormalization": norms.lp_norm,
+    "MatMulInteger": integer_products.product,
+    "MaxPool": quantised.max_pool,
+    "Pow": _power,
+    "QLinearConv": quantised.linear_convolution,
+    "QLinearMatMul": quantised.linear_product,
+    "QuantizeLinear": quantised.quantise,
+    "ReduceLogSumExp": _log_sum_exp,
+    "RotaryEmbedding": attention.rotary_embedding,
+    "SpaceToDepth": arrays.space_to_depth,
+    "Trilu": arrays.trilu,
 }

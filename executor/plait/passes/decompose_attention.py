@@ -9,13 +9,9 @@ import numpy as np
 
 from plait.graph.ir import Value
 from plait.graph.types import BOOL, FLOAT32, INT64
-from plait.passes.emitting import Emit, extents, integers
+from plait.passes.emitting import Emit, extents, integers, real
 
 _TOKENS_AND_HEADS = (0, 2, 1, 3)
-
-
-def _number(number: float) -> Value:
-    return Value.of(np.array(number, FLOAT32))
 
 
 def _with_last_split(emit: Emit, x: Value, *parts: int) -> Value:
@@ -76,7 +72,7 @@ def _lengthened(emit: Emit, mask: Value, keys: Value) -> Value:
     if not mask.rank or mask.shape[-1] == keys.shape[2]:
         return mask
     missing = emit("Sub", extents(emit, keys, [[2]]), _extent(emit, mask, -1))
-    hidden = Value.of(np.array(False)) if mask.dtype == BOOL else _number(-math.inf)
+    hidden = Value.of(np.array(False)) if mask.dtype == BOOL else real(-math.inf)
     return emit("Pad", mask, emit("Concat", integers([0]), missing, axis=0), hidden, integers([-1]))
 
 
@@ -106,11 +102,11 @@ def attention(
     grouped = partial(_grouped, emit, groups=int(keys.shape[1]))
     scale = 1 / math.sqrt(int(queries.shape[3])) if given["scale"] is None else given["scale"]
     turned = grouped(emit("Transpose", keys, perm=(0, 1, 3, 2)))
-    raw = capped = emit("Mul", emit("MatMul", grouped(queries), turned), _number(scale))
+    raw = capped = emit("Mul", emit("MatMul", grouped(queries), turned), real(scale))
     if cap := given["softcap"]:
-        capped = emit("Mul", emit("Tanh", emit("Div", raw, _number(cap))), _number(cap))
+        capped = emit("Mul", emit("Tanh", emit("Div", raw, real(cap))), real(cap))
 
-    hidden, scores = _number(-math.inf), capped
+    hidden, scores = real(-math.inf), capped
     limits = [grouped(limit) for limit in _limits(emit, queries, keys, past_key, lengths, **given)]
     if mask:
         mask = grouped(_lengthened(emit, mask, keys))
@@ -126,8 +122,8 @@ def attention(
     if limits:
         # A query that may see no key attends to nothing.
         flags = emit("Expand", emit("Cast", visible, to=FLOAT32), integers([1]))
-        sees = emit("Greater", emit("ReduceMax", flags, integers([-1])), _number(0))
-        y, weights = (emit("Where", sees, x, _number(0)) for x in (y, weights))
+        sees = emit("Greater", emit("ReduceMax", flags, integers([-1])), real(0))
+        y, weights = (emit("Where", sees, x, real(0)) for x in (y, weights))
     shown = (raw, capped, scores, weights)[given["qk_matmul_output_mode"]]
     return [_merged_like(emit, _joined(emit, y, 1), q), keys, values, _joined(emit, shown, 1)]
 

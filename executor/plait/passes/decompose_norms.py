@@ -2,11 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32
-from plait.passes.emitting import Emit, extents, integers, per_channel
+from plait.passes.emitting import Emit, extents, integers, per_channel, real
 
 
 def _standardised(emit: Emit, x: Value, scale: Value, bias: Value, epsilon: float) -> Value:
@@ -15,7 +13,7 @@ def _standardised(emit: Emit, x: Value, scale: Value, bias: Value, epsilon: floa
     centred = emit("Sub", x, emit("ReduceMean", x, axes))
     count = emit("Cast", extents(emit, x, [range(2, x.rank)]), to=FLOAT32)
     variance = emit("Div", emit("ReduceSumSquare", centred, axes), count)
-    spread = emit("Sqrt", emit("Add", variance, Value.of(np.array(epsilon, FLOAT32))))
+    spread = emit("Sqrt", emit("Add", variance, real(epsilon)))
     return emit("Add", emit("Mul", centred, emit("Div", scale, spread)), bias)
 
 
@@ -48,5 +46,5 @@ def lp_norm(emit: Emit, x: Value, *, axis: int, p: int) -> Value | None:
     if x.dtype != FLOAT32 or p not in (1, 2):
         return None
     norm = emit(f"ReduceL{p}", x, integers([axis]))
-    zero, one = (Value.of(np.array(number, FLOAT32)) for number in (0, 1))
+    zero, one = real(0), real(1)
     return emit("Div", x, emit("Where", emit("Equal", norm, zero), one, norm))

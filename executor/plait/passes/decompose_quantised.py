@@ -6,14 +6,8 @@ from typing import Any
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32, DType
-from plait.passes.emitting import Emit, as_scalar, per_channel
-
-_UINT8: DType = np.dtype(np.uint8)
-
-
-def _number(number: float) -> Value:
-    return Value.of(np.array(number, FLOAT32))
+from plait.graph.types import FLOAT32, UINT8, DType
+from plait.passes.emitting import Emit, as_scalar, integers, per_channel, real
 
 
 def _codes(emit: Emit, steps: Value, zero_point: Value | None, dtype: DType) -> Value:
@@ -21,10 +15,10 @@ def _codes(emit: Emit, steps: Value, zero_point: Value | None, dtype: DType) -> 
     if zero_point:
         whole = emit("Add", whole, as_scalar(emit, zero_point, FLOAT32))
     limits = np.iinfo(dtype)
-    low = _number(limits.min)
+    low = real(limits.min)
     # The comparison gives NaN the lowest code.
     whole = emit("Where", emit("Greater", whole, low), whole, low)
-    return emit("Cast", emit("Clip", whole, None, _number(limits.max)), to=dtype)
+    return emit("Cast", emit("Clip", whole, None, real(limits.max)), to=dtype)
 
 
 def _is_per_tensor(x: Value, scale: Value, zero_point: Value | None) -> bool:
@@ -58,9 +52,9 @@ def quantise_dynamically(emit: Emit, x: Value) -> list[Value] | None:
     if x.dtype != FLOAT32:
         return None
     pair = emit("QuantisationRange", x)
-    scale, zero = (emit("Gather", pair, Value.of(np.array(index))) for index in (0, 1))
-    codes = _codes(emit, emit("Div", x, scale), zero, _UINT8)
-    return [codes, scale, emit("Cast", zero, to=_UINT8)]
+    scale, zero = (emit("Gather", pair, integers(index)) for index in (0, 1))
+    codes = _codes(emit, emit("Div", x, scale), zero, UINT8)
+    return [codes, scale, emit("Cast", zero, to=UINT8)]
 
 
 def _requantised(emit: Emit, sums: Value, scales: tuple[Value, Value, Value], zero: Value) -> Value:
@@ -106,4 +100,4 @@ def max_pool(emit: Emit, x: Value, **given: Any) -> Value | None:
     if x.dtype not in (np.int8, np.uint8):
         return None
     peaks = emit("MaxPool", emit("Cast", x, to=FLOAT32), **given)
-    return emit("Cast", emit("Max", peaks, _number(np.iinfo(x.dtype).min)), to=x.dtype)
+    return emit("Cast", emit("Max", peaks, real(np.iinfo(x.dtype).min)), to=x.dtype)

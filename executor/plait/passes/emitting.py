@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from plait.graph.ir import Value
-from plait.graph.types import INT64, DType
+from plait.graph.types import FLOAT32, INT64, DType
 
 Emit: TypeAlias = Callable[..., Value]
 """`(op, *inputs, **attributes)` adds a node, and gives its output."""
@@ -21,6 +21,10 @@ def integers(numbers: int | Sequence[int]) -> Value:
     return Value.of(np.array(numbers, INT64))
 
 
+def real(number: float) -> Value:
+    return Value.of(np.array(number, FLOAT32))
+
+
 def extents(emit: Emit, x: Value, groups: Iterable[Sequence[int]]) -> Value:
     """A shape, with the product of the extents of `x` along each group of axes."""
     shape = emit("Shape", x)
@@ -29,4 +33,4 @@ def extents(emit: Emit, x: Value, groups: Iterable[Sequence[int]]) -> Value:
 
 
 def as_scalar(emit: Emit, parameter: Value, dtype: DType) -> Value:
-    return emit("Cast", emit("Reshape", parameter, Value.of(np.zeros(0, np.int64))), to=dtype)
+    return emit("Cast", emit("Reshape", parameter, integers([])), to=dtype)

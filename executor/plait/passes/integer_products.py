@@ -8,30 +8,27 @@ from typing import Any
 import numpy as np
 
 from plait.graph.ir import Node, Value
-from plait.graph.types import FLOAT32, Array, DType
-from plait.passes.emitting import Emit, as_scalar, per_channel
+from plait.graph.types import FLOAT32, INT8, INT32, UINT8, Array
+from plait.passes.emitting import Emit, as_scalar, integers, per_channel
 
 _MOST_PARTS = 16
 _DEEPEST = 2**15
 """No sum of so many products of bytes overflows 32 bits."""
-_INT32: DType = np.dtype(np.int32)
-_UINT8: DType = np.dtype(np.uint8)
-_INT8: DType = np.dtype(np.int8)
 
 
 def _unsigned(emit: Emit, x: Value, zero: Value | None) -> tuple[Value, Value | None]:
     """Bytes and their zero point, with 128 added to both if they are signed."""
-    zero = zero and as_scalar(emit, zero, _INT32)
-    if x.dtype == _UINT8:
+    zero = zero and as_scalar(emit, zero, INT32)
+    if x.dtype == UINT8:
         return x, zero
-    shift = Value.of(np.array(128, _INT32))
-    shifted = emit("Cast", emit("Add", emit("Cast", x, to=_INT32), shift), to=_UINT8)
+    shift = Value.of(np.array(128, INT32))
+    shifted = emit("Cast", emit("Add", emit("Cast", x, to=INT32), shift), to=UINT8)
     return shifted, emit("Add", zero, shift) if zero else shift
 
 
 def _have_plain_zeros(x: Value, w: Value, x_zero: Value | None, w_zero: Value | None) -> bool:
     """Whether these are bytes and constant weights, with a zero point for at most each output."""
-    if not {x.dtype, w.dtype} <= {_UINT8, _INT8} or w.constant is None or w.size == 0:
+    if not {x.dtype, w.dtype} <= {UINT8, INT8} or w.constant is None or w.size == 0:
         return False
     if x_zero and x_zero.size != 1:
         return False
@@ -44,18 +41,18 @@ def product(
     """(a - p)(b - q) is ab - p * sum(b - q) - sum(a) * q, which leaves a product of plain bytes."""
     if a.rank < 2 or b.rank != 2 or not _have_plain_zeros(a, b, a_zero, b_zero):
         return None
-    if (a.dtype, b.dtype, a_zero, b_zero) == (_UINT8, _INT8, None, None):
+    if (a.dtype, b.dtype, a_zero, b_zero) == (UINT8, INT8, None, None):
         return None
     a, a_zero = _unsigned(emit, a, a_zero)
-    shift = 128 if b.dtype == _UINT8 else 0
+    shift = 128 if b.dtype == UINT8 else 0
     signed = (np.asarray(b.constant, np.int16) - shift).astype(np.int8)
-    zeros = np.asarray(b_zero.constant if b_zero else 0, _INT32) - np.int32(shift)
+    zeros = np.asarray(b_zero.constant if b_zero else 0, INT32) - np.int32(shift)
     result = emit("MatMulInteger", a, Value.of(signed))
     if a_zero:
-        columns = Value.of(signed.sum(0, _INT32) - zeros * np.int32(len(signed)))
+        columns = Value.of(signed.sum(0, INT32) - zeros * np.int32(len(signed)))
         result = emit("Sub", result, emit("Mul", a_zero, columns))
     if zeros.any():
-        rows = emit("ReduceSum", emit("Cast", a, to=_INT32), Value.of(np.array([-1])))
+        rows = emit("ReduceSum", emit("Cast", a, to=INT32), integers([-1]))
         result = emit("Sub", result, emit("Mul", rows, Value.of(np.asarray(zeros))))
     return result
 
@@ -63,7 +60,7 @@ def product(
 def is_bytewise(x: Value, w: Value, geometry: Mapping[str, Any]) -> bool:
     """Whether a ConvInteger without zero points can be a product of its windows."""
     plain = geometry["group"] == 1 and geometry["auto_pad"] in ("NOTSET", "VALID")
-    return plain and (x.dtype, w.dtype) == (_UINT8, _INT8) and w.shape[1] % 4 == 0
+    return plain and (x.dtype, w.dtype) == (UINT8, INT8) and w.shape[1] % 4 == 0
 
 
 def convolution(
@@ -80,9 +77,9 @@ def convolution(
         return None
     zeros = np.asarray(w_zero.constant if w_zero else 0, np.int16)
     filters = np.asarray(w.constant, np.int16) - zeros.reshape(-1, *[1] * (w.rank - 1))
-    fits = (filters == filters.astype(_INT8)).all()
+    fits = (filters == filters.astype(INT8)).all()
     if fits and geometry["group"] == 1 and geometry["auto_pad"] == "NOTSET":
-        return _convolve_bytes(emit, *_unsigned(emit, x, x_zero), filters.astype(_INT8), geometry)
+        return _convolve_bytes(emit, *_unsigned(emit, x, x_zero), filters.astype(INT8), geometry)
     return _convolve_floats(emit, x, x_zero, filters.astype(FLOAT32), geometry)
 
 
@@ -94,12 +91,12 @@ def _convolve_bytes(
     pads = geometry["pads"] or [0] * 2 * spatial
     widths = np.array([0, 0, *pads[:spatial], 0, added, *pads[spatial:]])
     if widths.any():
-        x = emit("Pad", x, Value.of(widths), zero and emit("Cast", zero, to=_UINT8))
+        x = emit("Pad", x, Value.of(widths), zero and emit("Cast", zero, to=UINT8))
     padded = np.pad(filters, [(0, 0), (0, added), *[(0, 0)] * spatial])
     sums = emit("ConvInteger", x, Value.of(padded), **{**geometry, "pads": None})
     if not zero:
         return sums
-    totals = Value.of(filters.reshape(len(filters), -1).sum(1, _INT32))
+    totals = Value.of(filters.reshape(len(filters), -1).sum(1, INT32))
     return emit("Sub", sums, per_channel(emit, emit("Mul", zero, totals), x.rank))
 
 
@@ -119,9 +116,9 @@ def _convolve_floats(
     sums, first = [], 0
     for part in parts:
         stop = first + part.shape[1] * geometry["group"]
-        channels = emit("Slice", centred, *(Value.of(np.array([n])) for n in (first, stop, 1)))
+        channels = emit("Slice", centred, *(integers([n]) for n in (first, stop, 1)))
         sums.append(
-            emit("Cast", emit("Conv", channels, Value.of(part.copy()), **geometry), to=_INT32)
+            emit("Cast", emit("Conv", channels, Value.of(part.copy()), **geometry), to=INT32)
         )
         first = stop
     return reduce(partial(emit, "Add"), sums)

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from plait.formats.emitter import constant, count_to, extent, plus
 from plait.formats.onnx.draft import Draft
 from plait.formats.onnx.translation import by_rank, number_like, translation
 from plait.graph.ir import Value
+from plait.graph.types import INT32
 
 CONTRIB = "com.microsoft"
-INT32 = np.dtype(np.int32)
 
 _ACTIVATION_PARAMETERS = {
     "Elu": ("alpha",),

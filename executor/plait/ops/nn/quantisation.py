@@ -3,16 +3,13 @@
 from types import ModuleType
 
 import ml_dtypes
-import numpy as np
 
 from plait.graph import dims
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32, Array, DType, Shape, TensorType
+from plait.graph.types import FLOAT32, UINT8, Array, DType, Shape, TensorType
 from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, normal_axis, with_dim
-
-UINT8: DType = np.dtype(np.uint8)
 
 
 def encoded(

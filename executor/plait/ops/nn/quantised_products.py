@@ -10,14 +10,12 @@ import numpy as np
 
 from plait.graph import dims
 from plait.graph.ir import Value
-from plait.graph.types import FLOAT32, Array, DType, Shape, TensorType
+from plait.graph.types import FLOAT32, INT32, Array, Shape, TensorType
 from plait.ops.nn.convolution import conv, conv_shape
 from plait.ops.nn.quantisation import encoded
 from plait.ops.nn.windows import Ints
 from plait.ops.registry import OPS, op
 from plait.ops.shapes import Shapes
-
-INT32: DType = np.dtype(np.int32)
 
 
 def _along(parameter: Array, axes_after: int) -> Array:
