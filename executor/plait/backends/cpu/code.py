@@ -19,7 +19,6 @@ from plait.kernels import formulas
 ENTRY = "entry"
 """The name of the one function that a module exports."""
 
-_INT16: DType = np.dtype(np.int16)
 _INT32: DType = np.dtype(np.int32)
 # 2**x on [-0.5, 0.5], to a relative error of 9e-8.
 _EXP2 = (1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272)
@@ -214,22 +213,6 @@ class Code:
             half = vector.lanes // 2
             vector = combine(vector.shuffled(range(half)), vector.shuffled(range(half, 2 * half)))
         return vector.lane(0)
-
-    def multiply_add(self, a: Num, b: Num, total: Num) -> Num:
-        """For integers, each word of `a` is four unsigned bytes, and of `b` four signed ones."""
-        if total.dtype.kind == "f":
-            return self.fma(a, b, total)
-        if self.target.has("avx512vnni" if self.lanes == 16 else "avxvnni"):
-            name = f"llvm.x86.avx512.vpdpbusd.{32 * self.lanes}"
-            as_bytes = (x.reinterpreted(np.dtype(np.int8)).value for x in (a, b))
-            return total.like(call(self.builder, name, total.value.type, total.value, *as_bytes))
-        # Pairs of 16-bit products, which cannot saturate. LLVM knows the instruction for these.
-        a, b = a.reinterpreted(_INT16), b.reinterpreted(_INT16)
-        for left, right in ((a & 0xFF, b << 8 >> 8), (a >> 8 & 0xFF, b >> 8)):
-            products = left.cast(_INT32) * right.cast(_INT32)
-            even, odd = (products.shuffled(range(n, 2 * self.lanes, 2)) for n in (0, 1))
-            total = total + (even + odd)
-        return total
 
     def min(self, a: Int, b: Int) -> Int:
         return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.where(a < b, a, b)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from llvmlite import ir
 
+from plait.backends.comparable import Comparable
 from plait.graph.types import BOOL, INT64, DType
 
 POINTER = ir.PointerType()
@@ -33,7 +34,8 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments)
 
 
-class Num:
+@final
+class Num(Comparable):
     """A scalar, or a vector of `lanes`. In arithmetic a scalar stretches to match a vector."""
 
     def __init__(self, builder: Any, value: Any, dtype: DType) -> None:
@@ -183,24 +185,6 @@ class Num:
 
     def __neg__(self) -> Num:
         return self.like(self.builder.fneg(self.value)) if self.dtype.kind == "f" else 0 - self
-
-    def __lt__(self, other: float | Num) -> Num:
-        return self._compare("<", other)
-
-    def __le__(self, other: float | Num) -> Num:
-        return self._compare("<=", other)
-
-    def __gt__(self, other: float | Num) -> Num:
-        return self._compare(">", other)
-
-    def __ge__(self, other: float | Num) -> Num:
-        return self._compare(">=", other)
-
-    def __eq__(self, other: float | Num) -> Num:  # type: ignore[override]
-        return self._compare("==", other)
-
-    def __ne__(self, other: float | Num) -> Num:  # type: ignore[override]
-        return self._compare("!=", other)
 
 
 Int: TypeAlias = int | Num

@@ -36,8 +36,23 @@ def to_bfloat16(vector: Num) -> Num:
 
 def multiply_add(k: Code, a: Num, b: Num, total: Num) -> Num:
     """Add to each lane of `total` the products of all the numbers in that lane's words."""
-    if a.dtype != TWO_BFLOAT16:
-        return k.multiply_add(a, b, total)
-    halves = (k.builder.bitcast(x.value, ir.VectorType(_Bfloat(), 2 * k.lanes)) for x in (a, b))
-    name = "llvm.x86.avx512bf16.dpbf16ps.512"
-    return total.like(call(k.builder, name, total.value.type, total.value, *halves))
+    if a.dtype == TWO_BFLOAT16:
+        pairs = (k.builder.bitcast(x.value, ir.VectorType(_Bfloat(), 2 * k.lanes)) for x in (a, b))
+        name = "llvm.x86.avx512bf16.dpbf16ps.512"
+        return total.like(call(k.builder, name, total.value.type, total.value, *pairs))
+    return _multiply_bytes(k, a, b, total) if a.dtype == FOUR_BYTES else k.fma(a, b, total)
+
+
+def _multiply_bytes(k: Code, a: Num, b: Num, total: Num) -> Num:
+    """Those of `a` are unsigned, and those of `b` signed."""
+    if k.target.has("avx512vnni" if k.lanes == 16 else "avxvnni"):
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * k.lanes}"
+        as_bytes = (x.reinterpreted(np.dtype(np.int8)).value for x in (a, b))
+        return total.like(call(k.builder, name, total.value.type, total.value, *as_bytes))
+    # Pairs of 16-bit products, which cannot saturate. LLVM knows the instruction for these.
+    a, b = (x.reinterpreted(np.dtype(np.int16)) for x in (a, b))
+    for left, right in ((a & 0xFF, b << 8 >> 8), (a >> 8 & 0xFF, b >> 8)):
+        products = left.cast(total.dtype) * right.cast(total.dtype)
+        even, odd = (products.shuffled(range(n, 2 * k.lanes, 2)) for n in (0, 1))
+        total = total + (even + odd)
+    return total

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from typing import final
 
 import numpy as np
 
+from plait.backends.comparable import Comparable
 from plait.graph.types import BOOL, FLOAT32, INT64, DType
 
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
@@ -30,7 +32,8 @@ def literal(number: float, dtype: DType) -> str:
     return f"({c_type(dtype)})__uint_as_float({np.float32(rounded).view(np.uint32):#x}u)"
 
 
-class Num:
+@final
+class Num(Comparable):
     """A named C value. Each operation appends the statement that computes its result."""
 
     def __init__(self, code: Arithmetic, name: str, dtype: DType) -> None:
@@ -86,24 +89,6 @@ class Num:
 
     def __neg__(self) -> Num:
         return self._code.value(f"-{self}", self.dtype) if self.dtype.kind == "f" else 0 - self
-
-    def __lt__(self, other: float | Num) -> Num:
-        return self._compare("<", other)
-
-    def __le__(self, other: float | Num) -> Num:
-        return self._compare("<=", other)
-
-    def __gt__(self, other: float | Num) -> Num:
-        return self._compare(">", other)
-
-    def __ge__(self, other: float | Num) -> Num:
-        return self._compare(">=", other)
-
-    def __eq__(self, other: float | Num) -> Num:  # type: ignore[override]
-        return self._compare("==", other)
-
-    def __ne__(self, other: float | Num) -> Num:  # type: ignore[override]
-        return self._compare("!=", other)
 
 
 class Arithmetic:
