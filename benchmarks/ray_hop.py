@@ -8,6 +8,7 @@ Needs wrk and the `ray` and `bench` extras. Both servers run in a private networ
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -60,7 +61,7 @@ def main() -> int:
         paths = (WORKLOADS[name].model() for name in _WORKLOADS)
         return run_isolated("-m", "benchmarks.ray_hop", *paths, timeout=600)
     models = dict(zip(_WORKLOADS, map(Path, sys.argv[1:]), strict=True))
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, redirect_stdout(None):
         rows = sorted(_rows(models, Path(scratch)), key=lambda row: row[0])
     crowd = f"{_CLIENTS} clients"
     print_table(["workload", "server", "alone, ms", f"{crowd}, per second", "p99, ms"], rows)

@@ -69,11 +69,12 @@ def proportional_mebibytes() -> float:
 
 
 def more_interpreters() -> Rows:
-    before = proportional_mebibytes()
-    interpreters = [plait.Interpreter(plait.load(ZOO["minilm"].path())) for _ in range(8)]
-    for interpreter in interpreters:
-        interpreter.run(random_tokens(1, 8))
-    builds, grown = plait.cache_stats()["build"].created, proportional_mebibytes() - before
+    interpreters, levels = [], []
+    for _ in range(9):
+        interpreters.append(plait.Interpreter(plait.load(ZOO["minilm"].path())))
+        interpreters[-1].run(random_tokens(1, 8))
+        levels.append(proportional_mebibytes())
+    builds, grown = plait.cache_stats()["build"].created, levels[-1] - levels[0]
     yield (
         "Eight more interpreters, each from its own `load`",
         f"{grown:+.1f} MiB, {builds} build in all",
@@ -109,7 +110,7 @@ def main() -> None:
     ZOO["minilm"].path()  # The download is not part of any figure.
     with TemporaryDirectory() as cache:
         plait.set_cache_dir(cache)
-        parts = (start_up, new_shapes, more_interpreters, large_builds)
+        parts = (start_up, more_interpreters, new_shapes, large_builds)
         print_table(["what", "measured"], (row for part in parts for row in part()))
 
 

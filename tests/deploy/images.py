@@ -5,7 +5,7 @@ import re
 import shutil
 import ssl
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,7 @@ _READ_ONLY = """
     mount --rbind /dev "$root/dev"
     mount --bind -o ro "$models" "$root/models"
     mount -t tmpfs -o "uid=${user%:*},mode=700" cache "$root/cache"
-    exec unshare --pid --kill-child --mount-proc --root "$root" --wd / \
+    exec unshare --pid --fork --mount-proc --root "$root" --wd / \
         --setuid "${user%:*}" --setgid "${user#*:}" env -i "$@"
 """
 
@@ -110,6 +110,11 @@ class Image:
                 with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
                     yield Server(url, http, process, log)
             finally:
+                # `unshare --kill-child` would not do: a change of user undoes it.
+                with suppress(psutil.NoSuchProcess):
+                    running = process.poll() is None
+                    for child in psutil.Process(process.pid).children() if running else ():
+                        child.kill()
                 process.kill()
                 process.wait()
                 print(log.read_text())
