@@ -88,14 +88,13 @@ def convolution(attributes, channels, filters, op="Conv", outputs=None):
     return on_images("Convolution", body, channels, len(filters) - 2, **weights)
 
 
-def integer_product(dtype, zeros, ops=""):
+def integer_product(dtype, weights, zeros=0, ops=""):
     random = np.random.default_rng(1)
-    limits = np.iinfo(dtype)
     return case(
         f"Dense {ops}",
         "(uint8[n, 36] a, uint8 b) => (int32[n, 70] y) { y = MatMulInteger(a, w, b, zeros) }",
         [[random.choice([0, 3, 254, 255], (n, 36)).astype("u1"), np.array(n, "u1")] for n in SIZES],
-        w=random.choice([limits.min, 1, limits.max], (36, 70)).astype(dtype),
+        w=random.choice(weights, (36, 70)).astype(dtype),
         zeros=np.array(zeros, dtype),
     )
 
@@ -120,8 +119,11 @@ CASES = {
         w=normal(5, 9),
         c=normal(5),
     ),
-    "integer-signed": integer_product(np.int8, 0),
-    "integer-unsigned": integer_product(np.uint8, range(70), "Elementwise ReduceSum"),
+    "integer-signed": integer_product(np.int8, [-128, 1, 127]),
+    "integer-unsigned": integer_product(np.uint8, [0, 1, 255], range(70), "Elementwise ReduceSum"),
+    "integer-pairs-just-fit": integer_product(np.int8, [-64, 64]),
+    "integer-pairs-just-above": integer_product(np.int8, [-64, 64, 65]),
+    "integer-pairs-just-below": integer_product(np.int8, [-65, -64, 64]),
     "conv-padded": convolution("pads = [1, 2, 0, 1]", 3, (20, 3, 3, 3)),
     "conv-pointwise": convolution("strides = [2, 2]", 18, (70, 18, 1, 1)),
     "conv-same": convolution('auto_pad = "SAME_LOWER", strides = [2, 3]', 5, (4, 5, 3, 4)),

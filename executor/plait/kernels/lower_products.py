@@ -43,8 +43,8 @@ def emit_dense(
     rows, (output, input_, *others) = loop_nest(views, outer)
     depth, length = weights.shape
     extents = tuple(int(extent) for extent, _ in loops)
-    packed = constant_address(lowering.tiling.packed(weights))
-    kernel = specs.Dense(rows, output, extents, length, input_, packed, tuple(others), formula)
+    packed = constant_address(lowering.tiling.packed(weights)), lowering.tiling.word_depth(weights)
+    kernel = specs.Dense(rows, output, extents, length, input_, *packed, tuple(others), formula)
     lowering.emit(kernel, result, depth * weights.itemsize // 4 + MOVE_COST)
 
 

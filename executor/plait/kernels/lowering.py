@@ -37,6 +37,9 @@ class Tiling(Protocol):
     def kernels(self) -> Collection[type[Kernel]]:
         """The kinds of kernel that it can generate."""
 
+    def word_depth(self, weights: Array) -> int:
+        """How many of a column's weights are multiplied as one word."""
+
     def packed(self, weights: Array) -> Array:
         """A constant matrix as `Dense` reads it, or a stack of them as `Winograd` does."""
 

@@ -187,6 +187,7 @@ class Dense(Kernel):
     length: int
     input: Operand
     weights: Address | Argument
+    word_depth: int
     operands: tuple[Operand, ...]
     formula: Formula
 

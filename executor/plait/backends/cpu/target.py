@@ -22,6 +22,15 @@ _SLOWNESS = {1: 1.5, 2: 1.08, 3: 1.02, 4: 1.0}
 """Of a tile that is this many vectors wide. A narrow one loads more for each multiply-add."""
 
 
+def _pairs_fit_16_bits(weights: Array) -> bool:
+    """Whether no unsigned bytes can make the products with two adjacent weights sum beyond int16.
+
+    Without VNNI, the quickest product of bytes saturates there. Weights of 7 bits always fit.
+    """
+    sums = np.add(weights[::2], weights[1::2], dtype=np.int16)
+    return bool(np.abs(sums).max() <= 128)
+
+
 @dataclass(frozen=True)
 class Target:
     triple: str
@@ -78,13 +87,29 @@ class Target:
         """An odd number of vectors from row to row spreads the rows over the cache's sets."""
         return self.whole_vectors(words) | self.lanes
 
-    def rounds(self, kernel: specs.Dense) -> bool:
-        return self.bfloat16 and kernel.input.dtype == FLOAT32
+    @property
+    def has_vnni(self) -> bool:
+        return self.has("avx512vnni" if self.lanes == 16 else "avxvnni")
+
+    def word_depth(self, weights: Array) -> int:
+        """A stack of matrices is never rounded."""
+        if weights.dtype == FLOAT32:
+            return 2 if self.bfloat16 and weights.ndim == 2 else 1
+        multiplies_pairs = self.has("avx512bw" if self.lanes == 16 else "avx2")
+        return 4 if self.has_vnni or (multiplies_pairs and _pairs_fit_16_bits(weights)) else 2
+
+    def converts_rows(self, kernel: specs.Dense) -> bool:
+        """Whether rows first become 16-bit numbers in scratch: floats rounded, or bytes widened."""
+        return kernel.word_depth == 2
+
+    def dense_rows(self, kernel: specs.Dense) -> int:
+        """A tile's height. Without VNNI, a product of bytes needs two registers of its own."""
+        return self.tile_rows - (kernel.word_depth == 4 and not self.has_vnni)
 
     def block_rows(self, kernel: specs.Dense) -> int:
         """The most rows that meet a panel of weights while it is in cache."""
-        fitting = _BLOCK_BYTES // (2 * math.prod(kernel.depth)) if self.rounds(kernel) else 288
-        return min(max(fitting, 60), 288)
+        fitting = _BLOCK_BYTES // (2 * math.prod(kernel.depth))
+        return min(max(fitting, 60), 288) if self.converts_rows(kernel) else 288
 
     def patch_pitch(self, kernel: specs.Winograd) -> int:
         per_point = self.whole_vectors(kernel.depth) + self.tile_columns(kernel.length)
@@ -97,13 +122,13 @@ class Target:
     def packed(self, weights: Array) -> Array:
         """Panels one tile wide, each of which a kernel reads from start to end.
 
-        A column has one 32-bit word in each row of a panel, which holds as much of its depth
-        as fits. A stack of matrices is packed as one deep matrix, and is never rounded.
+        A column has one word in each row of a panel. A stack of matrices is packed as one.
         """
-        if self.bfloat16 and weights.dtype == FLOAT32 and weights.ndim == 2:
+        per_word = self.word_depth(weights)
+        if weights.dtype == FLOAT32 and per_word == 2:
             weights = weights.astype(ml_dtypes.bfloat16).view(np.uint16)
         weights = weights.reshape(-1, weights.shape[-1])
-        (depth, length), per_word = weights.shape, _WORD_BYTES // weights.itemsize
+        depth, length = weights.shape
         width = self.tile_columns(length)
         padded = np.pad(weights, ((0, -depth % per_word), (0, -length % width)))
         words = padded.reshape(len(padded) // per_word, per_word, -1, width)
@@ -114,7 +139,7 @@ class Target:
 
     def _scratch_words(self, kernel: specs.Kernel) -> Dim:
         match kernel:
-            case specs.Dense() if self.rounds(kernel):
+            case specs.Dense() if self.converts_rows(kernel):
                 return self.block_rows(kernel) * self.pitch(-(-math.prod(kernel.depth) // 2))
             case specs.Winograd():
                 return self.block_patches(kernel) * self.patch_pitch(kernel)

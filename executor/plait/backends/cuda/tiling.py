@@ -10,6 +10,9 @@ from plait.kernels.specs import Kernel
 class CudaTiling:
     kernels = KINDS
 
+    def word_depth(self, weights: Array) -> int:
+        return 1
+
     def packed(self, weights: Array) -> Array:
         """cuBLAS reads a plain matrix."""
         return np.ascontiguousarray(weights)

@@ -13,24 +13,25 @@ from plait.kernels import specs
 
 
 class _Dense:
-    """Weights and rows are read as 32-bit words. In bfloat16, rows are first rounded to scratch."""
+    """Weights and rows are read as `words`, for which rows may first be converted into scratch."""
 
     def __init__(self, k: KernelCode, spec: specs.Dense) -> None:
         self.k, self.spec = k, spec
-        self.rounds = k.target.rounds(spec)
-        if self.rounds:
-            self.word, self.depth = words.TWO_BFLOAT16, [-(-math.prod(spec.depth) // 2)]
+        self.converts = k.target.converts_rows(spec)
+        if self.converts:
+            self.word = words.TWO_BFLOAT16 if spec.input.dtype == FLOAT32 else words.TWO_BYTES
+            self.depth = [-(-math.prod(spec.depth) // 2)]
         elif spec.input.dtype == FLOAT32:
             self.word, self.depth = FLOAT32, list(spec.depth)
         else:
             self.word, self.depth = words.FOUR_BYTES, [*spec.depth[:-1], spec.depth[-1] // 4]
-        self.width = k.target.tile_columns(spec.length)
+        self.height, self.width = k.target.dense_rows(spec), k.target.tile_columns(spec.length)
         self.panels = -(-spec.length // self.width)
         self.panel_size = math.prod(self.depth) * self.width
         self.block_rows = k.target.block_rows(spec)
         operands = [spec.input, spec.output, *spec.operands]
         self.table = RowTable(k, spec.rows, operands, self.block_rows)
-        sums = k.stack_array(k.target.tile_rows * self.width, words.sum_type(self.word))
+        sums = k.stack_array(self.height * self.width, words.sum_type(self.word))
         self.sums = Tensor(k, sums, [self.width, 1])
         self.any_request = k.request(0)
         self.weights = self.any_request.pointer(spec.weights, self.word)
@@ -39,8 +40,8 @@ class _Dense:
         """Work is counted in (block, panel, tile of rows), and shared out in that order."""
         k, rows = self.k, self.table.count_rows()
         with k.when(rows != 0):
-            all_tiles = ceildiv(rows, k.target.tile_rows)
-            blocks = ceildiv(all_tiles, self.block_rows // k.target.tile_rows)
+            all_tiles = ceildiv(rows, self.height)
+            blocks = ceildiv(all_tiles, self.block_rows // self.height)
             begin, end = k.share(all_tiles * self.panels)
             with k.loop(0, blocks) as block:
                 first_tile = block * all_tiles // blocks
@@ -51,30 +52,30 @@ class _Dense:
                     first = first_tile * rows // all_tiles
                     stop = (first_tile + tiles) * rows // all_tiles
                     self.table.fill(first, stop)
-                    if self.rounds:
-                        self.round_rows(stop - first)
+                    if self.converts:
+                        self.convert_rows(stop - first)
                     self.run_block(stop - first, tiles, low, high, block + 1 == blocks)
 
-    def round_rows(self, count: Num) -> None:
+    def convert_rows(self, count: Num) -> None:
         k, (*outer_depth, inner_depth) = self.k, self.spec.depth
         with k.loop(0, count) as number:
-            row, rounded = self.table.row(number, self.spec.input), self.row(number).pointer
-            rounded[self.depth[0] - 1] = 0  # An odd depth leaves half of this word.
-            halves = Pointer.at(rounded.address, words.BFLOAT16_BITS)
+            row, converted = self.table.row(number, self.spec.input), self.row(number).pointer
+            converted[self.depth[0] - 1] = 0  # An odd depth leaves half of this word.
+            halves = Pointer.at(converted.address, words.HALF_WORD)
             with nest(k, outer_depth) as (outer, turn):
                 for start, lanes in k.vectors(inner_depth):
-                    bits = words.to_bfloat16(row.at(*outer).load(start, lanes))
+                    bits = words.to_half_words(row.at(*outer).load(start, lanes))
                     (halves + turn * inner_depth + start).store(bits, lanes)
 
     def row(self, number: Num) -> Tensor:
-        if not self.rounds:
+        if not self.converts:
             return self.table.row(number, self.spec.input)
         start = self.k.scratch + number * self.k.target.pitch(self.depth[0])
-        return Tensor(self.k, start, [1]).as_type(self.word)
+        return Tensor(self.k, start, [1]).as_type(words.row_type(self.word))
 
     def run_block(self, rows: Num, tiles: Num, low: Num, high: Num, last: Num) -> None:
         k, spec = self.k, self.spec
-        panel = Panel(k, self.depth, self.width, rows, tiles)
+        panel = Panel(k, self.depth, self.height, self.width, rows, tiles)
         with k.loop(low // tiles, ceildiv(high, tiles)) as number:
             weights, upcoming = self.weights + number * self.panel_size, self.upcoming(number, last)
             column = number * self.width

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from plait.backends.cpu import words
 from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, nest
 from plait.backends.cpu.code import Code
 from plait.backends.cpu.kernels.products import Tile
@@ -14,16 +15,16 @@ _LINE_WORDS = 16
 
 
 class Panel:
-    """Meets `rows` rows, which are spread evenly over `tiles` tiles.
+    """Meets `rows` rows, which are spread evenly over `tiles` tiles of at most `height`.
 
     `depth` is a row's nest of loops, the innermost in 32-bit words. While they work, the tiles
     share the fetching of the `upcoming` panel between them.
     """
 
     def __init__(
-        self, k: KernelCode, depth: Sequence[int], width: int, rows: Num, tiles: Int
+        self, k: KernelCode, depth: Sequence[int], height: int, width: int, rows: Num, tiles: Int
     ) -> None:
-        self._k, self._depth, self._width = k, depth, width
+        self._k, self._depth, self._height, self._width = k, depth, height, width
         self._least, self._spare = rows // tiles, rows % tiles
         self._pace = k.min(ceildiv(width, tiles), _LINE_WORDS)
 
@@ -44,7 +45,7 @@ class Panel:
         k, (first, count) = self._k, self.rows_of(tile)
         ahead = Tensor(k, upcoming + tile * self._pace * math.prod(self._depth), [self._pace])
         matrix = Tensor(k, weights, [self._width, 1])
-        for height in k.cases(count, range(1, k.target.tile_rows + 1)):
+        for height in k.cases(count, range(1, self._height + 1)):
             rows = [row(first + number) for number in range(height)]
             with k.apart(rows, ahead, matrix, sums) as passed:
                 self._sum(*passed)
@@ -60,7 +61,8 @@ class Panel:
                 ahead.at(i).pointer.prefetch()
                 return [matrix.at(i).load(offset, Lanes(k.lanes)) for offset in offsets]
 
-            tile.add_products([row.at(*outer).as_type(word) for row in rows], inner_depth, columns)
+            parts = [row.at(*outer).as_type(words.row_type(word)) for row in rows]
+            tile.add_products(parts, inner_depth, columns)
         for row, vector, total in tile.sums():
             sums.at(row).store(offsets[vector], Lanes(k.lanes), total)
 
