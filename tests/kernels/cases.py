@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.helpers import ints, model_bytes, normal
 
-SIZES = (1, 5, 16, 17, 67)
+SIZES = (1, 2, 5, 16, 17, 67)
 
 
 class Case(NamedTuple):

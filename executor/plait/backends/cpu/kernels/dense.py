@@ -1,13 +1,14 @@
 """Rows times packed weights. A tile's rows may come from any requests of the group."""
 
 import math
+from collections.abc import Sequence
 
 from plait.backends.cpu import words
 from plait.backends.cpu.calls import KernelCode, Tensor, ceildiv, nest
-from plait.backends.cpu.kernels.panels import Panel, finish
+from plait.backends.cpu.kernels.panels import Panel, finish, sum_tile
 from plait.backends.cpu.kernels.row_table import RowTable
 from plait.backends.cpu.records import Launch
-from plait.backends.cpu.values import Num, Pointer
+from plait.backends.cpu.values import Int, Num, Pointer
 from plait.graph.types import FLOAT32
 from plait.kernels import specs
 
@@ -27,12 +28,13 @@ class _Dense:
             self.word, self.depth = words.FOUR_BYTES, [*spec.depth[:-1], spec.depth[-1] // 4]
         self.height, self.width = k.target.dense_rows(spec), k.target.tile_columns(spec.length)
         self.panels = -(-spec.length // self.width)
+        self.few_rows = 2 if self.panels > 1 else 0
         self.panel_size = math.prod(self.depth) * self.width
         self.block_rows = k.target.block_rows(spec)
         operands = [spec.input, spec.output, *spec.operands]
         self.table = RowTable(k, spec.rows, operands, self.block_rows)
-        sums = k.stack_array(self.height * self.width, words.sum_type(self.word))
-        self.sums = Tensor(k, sums, [self.width, 1])
+        sums = k.stack_array(self.height * 2 * self.width, words.sum_type(self.word))
+        self.sums = Tensor(k, sums, [2 * self.width, 1])
         self.any_request = k.request(0)
         self.weights = self.any_request.pointer(spec.weights, self.word)
 
@@ -75,9 +77,14 @@ class _Dense:
 
     def run_block(self, rows: Num, tiles: Num, low: Num, high: Num, last: Num) -> None:
         k, spec = self.k, self.spec
-        panel = Panel(k, self.depth, self.height, self.width, rows, tiles)
-        with k.loop(low // tiles, ceildiv(high, tiles)) as number:
+        heights = range(self.few_rows + 1, self.height + 1)
+        panel = Panel(k, self.depth, heights, self.width, rows, tiles)
+        begin, end = low // tiles, ceildiv(high, tiles)
+        with k.loop(begin, end) as number:
             weights, upcoming = self.weights + number * self.panel_size, self.upcoming(number, last)
+            second = (rows <= self.few_rows) & ((number - begin) % 2 == 1)
+            with k.when(~second):
+                self.multiply_few(rows, [number, k.min(number + 1, end - 1)])
             column = number * self.width
             columns = k.piece(spec.length, column, self.width)
             with k.loop(*k.overlap(low, high, number * tiles, tiles)) as tile:
@@ -87,8 +94,16 @@ class _Dense:
                     targets = [
                         self.table.row(first + row, x) for x in (spec.output, *spec.operands)
                     ]
-                    sums = self.sums.at(row).pointer
+                    sums = self.sums.at(row, k.where(second, self.width, 0)).pointer
                     finish(k, spec.formula, sums, targets, column, columns, self.width)
+
+    def multiply_few(self, rows: Num, numbers: Sequence[Int]) -> None:
+        """Few rows wait for memory, which serves two streams faster than one that is prefetched."""
+        k = self.k
+        panels = [Tensor(k, self.weights + n * self.panel_size, [self.width, 1]) for n in numbers]
+        for height in k.cases(rows, range(1, self.few_rows + 1)):
+            tile = [self.row(k.number(number)) for number in range(height)]
+            sum_tile(k, self.depth, tile, panels, self.sums, ahead=[])
 
     def upcoming(self, panel: Num, last_block: Num) -> Pointer:
         """The weights that will be wanted after this panel, even if they are another step's."""

@@ -14,17 +14,46 @@ from plait.ops.fused import Formula
 _LINE_WORDS = 16
 
 
-class Panel:
-    """Meets `rows` rows, which are spread evenly over `tiles` tiles of at most `height`.
+def sum_tile(
+    k: KernelCode,
+    depth: Sequence[int],
+    rows: list[Tensor],
+    panels: list[Tensor],
+    sums: Tensor,
+    ahead: list[Tensor],
+) -> None:
+    """Leave the products of the nth row with the panels side by side at `sums.at(n)`.
 
-    `depth` is a row's nest of loops, the innermost in 32-bit words. While they work, the tiles
-    share the fetching of the `upcoming` panel between them.
+    `depth` is a row's nest of loops, the innermost in words. Each turn prefetches from `ahead`.
+    """
+    with k.apart(rows, panels, sums, ahead) as (rows, panels, sums, ahead):
+        word, (*outer_depth, inner_depth), whole = panels[0].pointer.dtype, depth, Lanes(k.lanes)
+        vectors = [(p, start) for p in panels for start in range(0, int(p.strides[0]), k.lanes)]
+        tile = Tile(k, len(rows), len(vectors), word)
+        with nest(k, outer_depth) as (outer, turn):
+
+            def columns(i: Num) -> list[Num]:
+                i += turn * inner_depth
+                for upcoming in ahead:
+                    upcoming.at(i).pointer.prefetch()
+                return [panel.at(i).load(start, whole) for panel, start in vectors]
+
+            parts = [row.at(*outer).as_type(words.row_type(word)) for row in rows]
+            tile.add_products(parts, inner_depth, columns)
+        for row, vector, total in tile.sums():
+            sums.at(row).store(vector * k.lanes, whole, total)
+
+
+class Panel:
+    """Meets `rows` rows, which are spread evenly over `tiles` tiles of one of the `heights`.
+
+    While they work, the tiles share the fetching of the `upcoming` panel between them.
     """
 
     def __init__(
-        self, k: KernelCode, depth: Sequence[int], height: int, width: int, rows: Num, tiles: Int
+        self, k: KernelCode, depth: Sequence[int], heights: range, width: int, rows: Num, tiles: Int
     ) -> None:
-        self._k, self._depth, self._height, self._width = k, depth, height, width
+        self._k, self._depth, self._heights, self._width = k, depth, heights, width
         self._least, self._spare = rows // tiles, rows % tiles
         self._pace = k.min(ceildiv(width, tiles), _LINE_WORDS)
 
@@ -44,27 +73,9 @@ class Panel:
         """Leave the sums of the tile's nth row at `sums.at(n)`."""
         k, (first, count) = self._k, self.rows_of(tile)
         ahead = Tensor(k, upcoming + tile * self._pace * math.prod(self._depth), [self._pace])
-        matrix = Tensor(k, weights, [self._width, 1])
-        for height in k.cases(count, range(1, self._height + 1)):
+        for height in k.cases(count, self._heights):
             rows = [row(first + number) for number in range(height)]
-            with k.apart(rows, ahead, matrix, sums) as passed:
-                self._sum(*passed)
-
-    def _sum(self, rows: Sequence[Tensor], ahead: Tensor, matrix: Tensor, sums: Tensor) -> None:
-        k, word, (*outer_depth, inner_depth) = self._k, matrix.pointer.dtype, self._depth
-        offsets = range(0, self._width, k.lanes)
-        tile = Tile(k, len(rows), len(offsets), word)
-        with nest(k, outer_depth) as (outer, turn):
-
-            def columns(i: Num) -> list[Num]:
-                i += turn * inner_depth
-                ahead.at(i).pointer.prefetch()
-                return [matrix.at(i).load(offset, Lanes(k.lanes)) for offset in offsets]
-
-            parts = [row.at(*outer).as_type(words.row_type(word)) for row in rows]
-            tile.add_products(parts, inner_depth, columns)
-        for row, vector, total in tile.sums():
-            sums.at(row).store(offsets[vector], Lanes(k.lanes), total)
+            sum_tile(k, self._depth, rows, [Tensor(k, weights, [self._width, 1])], sums, [ahead])
 
 
 def finish(

@@ -91,7 +91,8 @@ class _Patches:
     def multiply(self, number: Num, patches: Num) -> None:
         k, size = self.k, self.spec.depth * self.width
         tiles = ceildiv(patches, k.target.tile_rows)
-        panel = Panel(k, [self.spec.depth], k.target.tile_rows, self.width, patches, tiles)
+        heights = range(1, k.target.tile_rows + 1)
+        panel = Panel(k, [self.spec.depth], heights, self.width, patches, tiles)
         with k.loop(0, self.points) as point, k.loop(0, tiles) as tile:
             index = number * self.points + point
             upcoming = self.weights + (index + 1) % (self.panels * self.points) * size
