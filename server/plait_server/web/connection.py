@@ -66,7 +66,7 @@ class JoiningProtocol(HttpToolsProtocol):
         self.app_state = self.app_state | {JOIN_WRITES: joining.join_writes}
         super().connection_made(cast(asyncio.Transport, joining))
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if idle_timer := self.timeout_keep_alive_task:
             idle_timer.cancel()
             self.timeout_keep_alive_task = None
