@@ -2,7 +2,7 @@
 
 import ctypes
 import mmap
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -15,14 +15,23 @@ from plait.cache.mapping import address_of
 from plait.runtime.entry import Entry
 from plait.runtime.executable import executable_for
 
+
+class _WithWideTiles(Target):
+    """AVX-512's vectors and tiles, which LLVM splits to fit the processor."""
+
+    def has(self, feature):
+        return feature == "avx512f" or super().has(feature)
+
+
 HOST = Target.host()
 AVX2 = Target(HOST.triple, "haswell", "+avx,+avx2,+fma")
 AARCH64 = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 ELF_AARCH64 = 183
-RUNNABLE = [
-    pytest.param(HOST, id="host"),
-    pytest.param(AVX2, id="avx2", marks=pytest.mark.skipif(not HOST.has("avx2"), reason="no AVX2")),
-]
+RUNNABLE = [pytest.param(HOST, id="host")]
+if HOST.has("avx512f"):
+    RUNNABLE.append(pytest.param(AVX2, id="avx2"))
+elif HOST.has("avx2"):
+    RUNNABLE.append(pytest.param(_WithWideTiles(*astuple(AVX2)), id="wide"))
 
 
 def interpreter_for(program, target, threads=2):

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from plait.backends.cpu.calls import KernelCode, Request, Tensor, ceildiv
 from plait.backends.cpu.kernels.panels import finish
-from plait.backends.cpu.values import Int, Lanes, Num
+from plait.backends.cpu.values import Int, Lanes, Num, Pointer
 from plait.graph.types import FLOAT32
 from plait.kernels import formulas, specs
 
@@ -19,7 +19,7 @@ _CHANNELS = 256
 
 _UNROLLED_TAPS = 9
 
-_MOST_MASKED_TAPS = 64
+_MOST_PADDED_TAPS = 64
 """A longer window may lie mostly in the padding, so at an edge it skips the taps that do."""
 
 
@@ -30,6 +30,8 @@ class _Window:
         self.length, self.line = request[spec.length], spec.slides[-1]
         self.weights = spec.weights and request.pointer(spec.weights, FLOAT32)
         self.neutral = -math.inf if spec.kind == "max" else 0
+        self.padding = k.stack_array(k.lanes, FLOAT32)
+        self.padding.store(k.vector(self.neutral))
         taps = self.line.taps
         self.at_once = max(n for n in range(1, _UNROLLED_TAPS + 1) if taps % n == 0)
 
@@ -86,7 +88,7 @@ class _Window:
     def taps_of_tile(self, first: Int, edge: bool) -> tuple[Int, Int]:
         """The first and the stop of the line's taps, for the tile that starts at this place."""
         line = self.line
-        if not edge or line.taps <= _MOST_MASKED_TAPS:
+        if not edge or line.taps <= _MOST_PADDED_TAPS:
             return 0, line.taps
         last = self.k.min(first + _PLACES, self.request[line.count]) - 1
         low, high = self.taps_inside(line, last)[0], self.taps_inside(line, first)[1]
@@ -127,9 +129,8 @@ class _Window:
             index = start + first_tap * line.dilation
             corner = image.at(*position, index, channel).pointer
             for offset in sorted(users):
-                wanted = self.within(index + offset, lanes) if edge else lanes
-                x = (corner + offset * image.strides[-2]).load(wanted)
-                x = k.masked(x, wanted, self.neutral) if self.neutral else x
+                source = corner + offset * image.strides[-2]
+                x = (self.or_padding(source, index + offset) if edge else source).load(lanes)
                 for place, tap in users[offset]:
                     total = totals[place].get()
                     if self.spec.kind == "max":
@@ -138,9 +139,9 @@ class _Window:
                         totals[place].set(k.fma(x, weights[tap], total) if weights else total + x)
         return [total.get() for total in totals]
 
-    def within(self, index: Num, lanes: Lanes) -> Lanes:
-        inside = self.k.is_index(index, self.request[self.line.extent]).splat(lanes.width)
-        return Lanes(lanes.width, inside if lanes.mask is None else inside & lanes.mask)
+    def or_padding(self, source: Pointer, index: Num) -> Pointer:
+        inside = self.k.is_index(index, self.request[self.line.extent])
+        return Pointer.at(self.k.where(inside, source.address, self.padding.address), FLOAT32)
 
 
 def window(k: KernelCode, spec: specs.Window) -> None:
