@@ -10,7 +10,7 @@ serve: .venv/installed
 	$(BIN)/plait serve $(ARGS)
 
 test: .venv/installed-test $(EXTRAS:%=.venv/installed-%)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(or $(ARGS),--numprocesses auto --maxprocesses 4 --dist loadfile)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check
