@@ -81,6 +81,15 @@ def test_near_misses_are_left_alone(op, body):
     assert op not in recognised(body)
 
 
+@pytest.mark.parametrize("turn", ["Identity", "Transpose <perm = [0, 2, 1]>"])
+def test_a_norm_after_a_convolution_is_fused_only_along_its_channels(turn):
+    body = f"z = Conv(sound, w) a = Relu(z) x = {turn} (a) {CENTRE} {SPREAD} y = Div(c, r)"
+    text = f"(float[1, 4, n] sound) => (float[1, h, k] y) {{ {body} }}"
+    model, feeds = program(text, w=normal(20, 4, 3), **CONSTANTS), {"sound": normal(1, 4, 50)}
+    assert ("LayerNormalization" in ops_of(model)) == (turn != "Identity")
+    assert_close(plait.Interpreter(model).run(feeds), portable(model, feeds))
+
+
 def test_an_encoder_layer_fuses_to_a_few_steps():
     model = plait.load(encoder())
     graphs_of(model)

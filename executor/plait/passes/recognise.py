@@ -12,6 +12,7 @@ from plait.passes.rewrite import Op, Replacement, Rules
 recognise = Rules()
 
 _MOST_FACTORS = 8
+_LONGEST_TRAIL = 8
 
 
 def _reduced(op: Op | None, reduction: str, axis: int = -1) -> Op | None:
@@ -38,6 +39,19 @@ def _quotient(op: Op) -> tuple[Op | None, Op | None]:
     return None, None
 
 
+def _follows_convolution(op: Op) -> bool:
+    """Whether a convolution gave `op` its layout, through a few ops that keep the shape."""
+    level = {op}
+    for _ in range(_LONGEST_TRAIL):
+        if any(each.name in ("Conv", "ConvInteger", "ConvTranspose") for each in level):
+            return True
+        keeping = (each for each in level if each.name not in ("MatMul", "Reshape", "Transpose"))
+        level = {
+            a for each in keeping for a in each.arguments if a and a.value.shape == op.value.shape
+        }
+    return False
+
+
 @recognise.at("Div", "Mul")
 def normalisation(root: Op) -> Replacement | None:
     """x / sqrt(mean(x * x) + epsilon), which is a layer norm if x was centred first."""
@@ -51,6 +65,8 @@ def normalisation(root: Op) -> Replacement | None:
         return None
     if epsilon.scalar is None or root.value.type != x.value.type or x.value.dtype != FLOAT32:
         return None
+    if _follows_convolution(x):
+        return None  # Its rows are strided, which suits the reductions and not the norm's kernel.
     one = Op(Value.of(np.ones((), FLOAT32)))
     attributes = {"axis": -1, "epsilon": epsilon.scalar, "stash_type": 1}
     match x:
