@@ -39,9 +39,12 @@ class Fed:
 
 
 class Case:
-    """A model of one node. `outputs` is a count, or a list of whether each is wanted."""
+    """A model of one node. `outputs` is a count, or a list of whether each is wanted.
 
-    def __init__(self, op, *inputs, opset=22, domain="", outputs=1, **attributes):
+    `attributes` is for those whose names are taken.
+    """
+
+    def __init__(self, op, *inputs, opset=22, domain="", outputs=1, attributes=(), **others):
         inputs = (Fed(inputs[0]), *inputs[1:])
         named = {f"x{index}": x for index, x in enumerate(inputs) if x is not None}
         self.feeds = {name: x.array for name, x in named.items() if isinstance(x, Fed)}
@@ -49,7 +52,7 @@ class Case:
         results = [f"y{index}" if kept else "" for index, kept in enumerate(wanted)]
         names = ["" if x is None else f"x{index}" for index, x in enumerate(inputs)]
         graph = helper.make_graph(
-            [helper.make_node(op, names, results, domain=domain, **attributes)],
+            [helper.make_node(op, names, results, domain=domain, **dict(attributes), **others)],
             op,
             [
                 helper.make_tensor_value_info(

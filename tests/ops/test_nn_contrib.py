@@ -146,6 +146,41 @@ def test_quantised_products():
     Contrib("QGemm", *inputs, f32(2.7), zero, transB=1).check()
 
 
+@pytest.mark.parametrize("per_column", [False, True])
+@pytest.mark.parametrize("mask", ["none", "ends", "keys"])
+def test_quantised_attention(per_column, mask):
+    columns = (24,) if per_column else ()
+    scales = f32(0.01), f32(abs(floats(*columns)) / 100)
+    zeros = np.array(100, np.uint8), np.array(codes(np.uint8, *columns))
+    inputs = codes(np.uint8, 2, 3, 6), codes(np.uint8, 6, 24), floats(24), *scales, MASKS[mask]
+    past = Fed(floats(2, 2, 2, 2, 4))
+    options = {"num_heads": 2, "unidirectional": 1, "outputs": 2}
+    Contrib("QAttention", *inputs, *zeros, past, **options).check(1e-4)
+
+
+@pytest.mark.parametrize("segments", [None, Fed(i32([[0, 1, 1], [0, 0, 1]]))])
+def test_quantised_embed_layer_norm(segments):
+    tables = [codes(np.uint8, 7, 8), codes(np.uint8, 5, 8), segments and codes(np.uint8, 2, 8)]
+    tables += [*codes(np.uint8, 2, 8)]
+    scales = [None if x is None else f32(0.01 * n) for n, x in enumerate(tables, 1)]
+    zeros = [None if x is None else np.array(n, np.uint8) for n, x in enumerate(tables, 100)]
+    ids, mask = i32([[1, 5, 2], [6, 0, 0]]), Fed(i32([[1, 1, 1], [1, 0, 0]]))
+    inputs = ids, segments, *tables, mask, *scales, *zeros
+    Contrib("QEmbedLayerNormalization", *inputs, outputs=2).check(1e-4)
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 20)], ids=["per direction", "per unit"])
+@pytest.mark.parametrize(("dtype", "middle"), [(np.int8, 0), (np.uint8, 64)])
+def test_quantised_lstm(shape, dtype, middle):
+    """onnxruntime also rounds each state to bytes, which moves results a little."""
+    w, r = (codes(dtype, 2, depth, 20) // 2 for depth in (4, 5))
+    scale, zero = (1 + abs(floats(*shape))) / 300, np.full(shape, middle, dtype)
+    usual = floats(2, 40), Fed(i32([6, 2, 4])), *map(Fed, floats(2, 2, 3, 5) / 2), None
+    inputs = floats(6, 3, 4), w, r, *usual, scale, zero, scale[::-1].copy(), zero
+    options = {"direction": "bidirectional", "hidden_size": 5, "outputs": 3}
+    Contrib("DynamicQuantizeLSTM", *inputs, **options).check(1e-2)
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_quantised_forms_of_float_ops(dtype):
     x = codes(dtype, 2, 3, 4, 5), f32(0.0313), np.array(9, dtype)
@@ -156,6 +191,11 @@ def test_quantised_forms_of_float_ops(dtype):
     Contrib("QLinearLeakyRelu", *x, *y, alpha=0.2).check()
     Contrib("QLinearGlobalAveragePool", *x, *y).check()
     Contrib("QLinearAveragePool", *x, *y, kernel_shape=[2, 2]).check()
+    Contrib("QLinearWhere", floats(4, 5) > 0, *x, *other, *y).check()
+    shares = f32(1 / 256), np.array(np.iinfo(dtype).min, dtype)
+    for opset in (11, 13):
+        Contrib("QLinearSoftmax", *x, *shares, attributes={"opset": opset}).check()
+        Contrib("QLinearSoftmax", *x, *shares, axis=2, attributes={"opset": opset}).check()
     Contrib("QLinearConcat", *y, *x, *other, axis=1).check()
 
 

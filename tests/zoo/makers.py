@@ -86,6 +86,13 @@ def optimised(source: Path, path: Path) -> None:
     onnxruntime.InferenceSession(source, options)
 
 
+def quantised(source: Path, path: Path) -> None:
+    """A model after onnxruntime's dynamic quantiser, which has ops of its own for some layers."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(source, path, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+
+
 def fused_bert(source: Path, path: Path) -> None:
     """A model after onnxruntime's offline transformer optimiser, which fuses whole layers."""
     from onnxruntime.transformers.optimizer import optimize_model

@@ -32,6 +32,7 @@ def _ocr(name: str) -> Callable[[], Path]:
 
 _minilm = partial(hub_file, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 _minilm_int8 = partial(hub_file, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+_minilm_fused = _made("minilm-fused", lambda path: makers.fused_bert(_minilm(), path))
 _silero = partial(package_file, "silero-vad==6.3", "silero_vad/data/silero_vad.onnx")
 _piper = partial(
     hub_file, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
@@ -45,8 +46,11 @@ ZOO: dict[str, ZooModel] = {
     "minilm-optimised": ZooModel(
         _made("minilm-optimised", lambda path: makers.optimised(_minilm(), path)), feeds.sentences
     ),
-    "minilm-fused": ZooModel(
-        _made("minilm-fused", lambda path: makers.fused_bert(_minilm(), path)), feeds.sentences
+    "minilm-fused": ZooModel(_minilm_fused, feeds.sentences),
+    "minilm-fused-int8": ZooModel(
+        _made("minilm-fused-int8", lambda path: makers.quantised(_minilm_fused(), path)),
+        feeds.sentences,
+        _DYNAMICALLY_QUANTISED,
     ),
     "minilm-int8": ZooModel(_minilm_int8, feeds.sentences, _DYNAMICALLY_QUANTISED),
     "minilm-int8-optimised": ZooModel(

@@ -153,7 +153,7 @@ def _skip_simplified_layer_norm(
 
 
 @translation(CONTRIB, "EmbedLayerNormalization")
-def _embed_layer_norm(
+def embed_layer_norm(
     node: Draft,
     ids: Value,
     segment_ids: Value | None = None,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from plait.formats.emitter import constant, count_to, extent, plus, refuse
 from plait.formats.onnx.contrib import CONTRIB
@@ -37,10 +38,12 @@ def _attend(
     mask: Value | None,
     bias: Value | None,
     *,
-    mask_filter_value: float,
-    scale: float,
-    unidirectional: int,
+    mask_filter_value: float = -10000,
+    scale: float = 0,
+    unidirectional: int = 0,
+    **unknown: object,
 ) -> Value:
+    refuse(**dict.fromkeys(unknown, True))
     q, k, v = heads
     scores = node.emit("MatMul", q, node.emit("Transpose", k, perm=(0, 1, 3, 2)))
     size = node.emit("Cast", extent(node, q, 3), to=FLOAT32)
@@ -68,6 +71,29 @@ def _thirds(node: Draft, packed: Value | None, sizes: Value | None) -> Sequence[
     return node.emit_many(3, "Split", packed, sizes, axis=-1, num_outputs=3)
 
 
+def self_attention(
+    node: Draft,
+    projections: Sequence[Value],
+    mask: Value | None,
+    past: Value | None,
+    bias: Value | None = None,
+    *,
+    num_heads: int,
+    do_rotary: int = 0,
+    past_present_share_buffer: int = 0,
+    **options: Any,
+) -> list[Value]:
+    """`past` and the second result have the keys stacked on the values."""
+    refuse(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer)
+    q, k, v = (_heads(node, x, num_heads) for x in projections)
+    k = _after(node, past and node.emit("Gather", past, constant(0)), k)
+    v = _after(node, past and node.emit("Gather", past, constant(1)), v)
+    y = _attend(node, (q, k, v), mask, bias, **options)
+    if node.output_count == 1:
+        return [y]
+    return [y, node.emit("Concat", _unsqueezed(node, k, 0), _unsqueezed(node, v, 0), axis=0)]
+
+
 @translation(CONTRIB, "Attention")
 def _attention(
     node: Draft,
@@ -80,38 +106,19 @@ def _attention(
     past_sequence_length: Value | None = None,
     *,
     num_heads: int,
-    do_rotary: int = 0,
-    mask_filter_value: float = -10000,
-    past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Sequence[int] = (),
     rotary_embedding_dim: int = 0,
-    scale: float = 0,
-    unidirectional: int = 0,
+    **options: Any,
 ) -> list[Value]:
-    refuse(
-        do_rotary=do_rotary,
-        past_present_share_buffer=past_present_share_buffer,
-        past_sequence_length=past_sequence_length,
-    )
+    refuse(past_sequence_length=past_sequence_length)
     sizes = constant(qkv_hidden_sizes) if qkv_hidden_sizes else None
-    q, k, v = (
-        _heads(node, plus(node, node.emit("MatMul", x, w), b), num_heads)
+    projections = [
+        plus(node, node.emit("MatMul", x, w), b)
         for w, b in zip(_thirds(node, weights, sizes), _thirds(node, bias, sizes), strict=True)
+    ]
+    return self_attention(
+        node, projections, mask, past, attention_bias, num_heads=num_heads, **options
     )
-    k = _after(node, past and node.emit("Gather", past, constant(0)), k)
-    v = _after(node, past and node.emit("Gather", past, constant(1)), v)
-    y = _attend(
-        node,
-        (q, k, v),
-        mask,
-        attention_bias,
-        mask_filter_value=mask_filter_value,
-        scale=scale,
-        unidirectional=unidirectional,
-    )
-    if node.output_count == 1:
-        return [y]
-    return [y, node.emit("Concat", _unsqueezed(node, k, 0), _unsqueezed(node, v, 0), axis=0)]
 
 
 @translation(CONTRIB, "MultiHeadAttention")
@@ -129,9 +136,7 @@ def _multi_head_attention(
     cache_indirection: Value | None = None,
     *,
     num_heads: int,
-    mask_filter_value: float = -10000,
-    scale: float = 0,
-    unidirectional: int = 0,
+    **options: Any,
 ) -> list[Value]:
     refuse(past_sequence_length=past_sequence_length, cache_indirection=cache_indirection)
 
@@ -152,16 +157,8 @@ def _multi_head_attention(
         biases = _thirds(node, bias, node.emit("Concat", width, width, rest, axis=0))
     k = _after(node, past_key, as_heads(key, biases[1]))
     v = _after(node, past_value, as_heads(value, biases[2]))
-    y = _attend(
-        node,
-        (biased_heads(node, query, biases[0]), k, v),
-        mask,
-        attention_bias,
-        mask_filter_value=mask_filter_value,
-        scale=scale,
-        unidirectional=unidirectional,
-    )
-    return [y, k, v]
+    q = biased_heads(node, query, biases[0])
+    return [_attend(node, (q, k, v), mask, attention_bias, **options), k, v]
 
 
 @translation(CONTRIB, "RotaryEmbedding")

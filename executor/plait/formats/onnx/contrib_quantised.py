@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from plait.formats.emitter import constant, plus, refuse
-from plait.formats.onnx.contrib import CONTRIB
+from plait.formats.onnx.contrib import CONTRIB, embed_layer_norm
+from plait.formats.onnx.contrib_attention import self_attention
 from plait.formats.onnx.draft import Draft
 from plait.formats.onnx.translation import translation
 from plait.graph.ir import Value
@@ -41,6 +42,63 @@ def _dynamic_quantize_matmul(
     return _matmul_integer_to_float(node, a, b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
+@translation(CONTRIB, "QAttention")
+def _quantised_attention(
+    node: Draft,
+    x: Value,
+    w: Value,
+    bias: Value,
+    x_scale: Value,
+    w_scale: Value,
+    mask: Value | None = None,
+    x_zero: Value | None = None,
+    w_zero: Value | None = None,
+    past: Value | None = None,
+    *,
+    num_heads: int,
+    **options: Any,
+) -> list[Value]:
+    packed = _matmul_integer_to_float(node, x, w, x_scale, w_scale, x_zero, w_zero, bias)
+    projections = node.emit_many(3, "Split", packed, axis=-1, num_outputs=3)
+    return self_attention(node, projections, mask, past, num_heads=num_heads, **options)
+
+
+@translation(CONTRIB, "QEmbedLayerNormalization")
+def _quantised_embed_layer_norm(
+    node: Draft, ids: Value, *inputs: Value | None, epsilon: float = 1e-12
+) -> list[Value]:
+    segment_ids, tables, mask = inputs[0], inputs[1:6], inputs[6]
+    words, positions, segments, gain, bias = (
+        table and node.emit("DequantizeLinear", table, scale, zero)
+        for table, scale, zero in zip(tables, inputs[7:12], inputs[12:], strict=True)
+    )
+    return embed_layer_norm(
+        node, ids, segment_ids, words, positions, segments, gain, bias, mask, epsilon=epsilon
+    )
+
+
+@translation(CONTRIB, "DynamicQuantizeLSTM")
+def _dynamic_quantize_lstm(
+    node: Draft, x: Value, w: Value, r: Value, *inputs: Value | None, **given: Any
+) -> list[Value]:
+    """Runs in floats, on an input rounded to bytes. The state, within -1 to 1, is not rounded."""
+    *usual, w_scale, w_zero, r_scale, r_zero = inputs
+
+    def reals(codes: Value, scale: Value | None, zero: Value | None) -> Value:
+        """A scale and a zero point serve a direction, or one gate's unit within it."""
+        scale, zero = (
+            node.emit("Reshape", node.emit("Cast", part, to=FLOAT32), constant([0, -1, 1]))
+            for part in (scale, zero)
+        )
+        steps = node.emit("Cast", node.emit("Transpose", codes, perm=(0, 2, 1)), to=FLOAT32)
+        return node.emit("Mul", node.emit("Sub", steps, zero), scale)
+
+    weights = reals(w, w_scale, w_zero), reals(r, r_scale, r_zero)
+    codes, scale, zero = node.emit_many(3, "DynamicQuantizeLinear", x)
+    rounded = node.emit("DequantizeLinear", codes, scale, zero)
+    return node.emit_many(3, "LSTM", rounded, *weights, *usual, **given)
+
+
 @translation(CONTRIB, "QGemm")
 def _quantised_gemm(
     node: Draft,
@@ -65,17 +123,20 @@ def _quantised_gemm(
     return _quantised(node, y, y_scale, y_zero, a) if y_scale else y
 
 
-def _quantised(node: Draft, y: Value, scale: Value | None, zero: Value | None, x: Value) -> Value:
+def _quantised(
+    node: Draft, y: Value, scale: Value | None, zero: Value | None, x: Value | None
+) -> Value:
     """With no zero point, the codes have the dtype of those of `x`."""
     return node.emit("QuantizeLinear", y, scale, zero or node.emit("CastLike", constant(0), x))
 
 
-@translation(CONTRIB, "QLinearAdd", "QLinearMul")
-def _qlinear_binary(node: Draft, a: Value, *inputs: Value | None) -> Value:
-    a_scale, a_zero, b, b_scale, b_zero, y_scale, *y_zero = inputs
+@translation(CONTRIB, "QLinearAdd", "QLinearMul", "QLinearWhere")
+def _qlinear_binary(node: Draft, *inputs: Value | None) -> Value:
+    condition = inputs[:1] if node.op == "QLinearWhere" else ()
+    a, a_scale, a_zero, b, b_scale, b_zero, y_scale, *y_zero = inputs[len(condition) :]
     left = node.emit("DequantizeLinear", a, a_scale, a_zero)
     right = node.emit("DequantizeLinear", b, b_scale, b_zero)
-    y = node.emit(node.op.removeprefix("QLinear"), left, right)
+    y = node.emit(node.op.removeprefix("QLinear"), *condition, left, right)
     return _quantised(node, y, y_scale, y_zero[0] if y_zero else None, a)
 
 
@@ -97,6 +158,11 @@ def _qlinear_unary(
     reals = node.emit("DequantizeLinear", x, x_scale, x_zero)
     y = node.emit(node.op.removeprefix("QLinear"), reals, **given)
     return _quantised(node, y, y_scale, y_zero, x)
+
+
+@translation(CONTRIB, "QLinearSoftmax")
+def _qlinear_softmax(node: Draft, x: Value, *parameters: Any, opset: int, axis: int = -1) -> Value:
+    return _qlinear_unary(node, x, *parameters, axis=axis, flatten=opset < 13 and axis != -1)
 
 
 @translation(CONTRIB, "QLinearConcat")
