@@ -184,3 +184,20 @@ def test_an_index_into_weights_is_quoted(op):
     model = program(f"(int64[1] id) => (int64[1] y) {{ y = {op}(table, id) }}", table=np.arange(20))
     with pytest.raises(plait.InputError, match="index 25 "):
         plait.Interpreter(model).run({"id": ints(25)})
+
+
+def test_shapes_that_have_passed_do_not_excuse_another_dtype_or_a_new_limit():
+    model = program("(float[n, 4] x) => (float[n, 4] y) { y = Neg(x) }")
+    interpreter, x = plait.Interpreter(model), normal(100_000, 4)
+    for _ in range(2):
+        np.testing.assert_array_equal(interpreter.run({"x": x})["y"], -x)
+    with pytest.raises(plait.InputError, match="int32"):
+        interpreter.run({"x": x.view(np.int32)})
+    plait.set_memory_limit(1 << 20)
+    try:
+        with pytest.raises(plait.MemoryLimitError):
+            interpreter.run({"x": x})
+    finally:
+        plait.set_memory_limit(None)
+    plait.clear_caches()
+    np.testing.assert_array_equal(interpreter.run({"x": x})["y"], -x)

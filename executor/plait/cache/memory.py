@@ -52,6 +52,15 @@ class MemoryCache(Generic[_T]):
                 self._stats.hits += 1
         return self._make(key, make) if pending is None else pending.result()
 
+    def find(self, key: Hashable) -> _T | None:
+        """Like `get`, but makes nothing, and counts no miss."""
+        with self._lock:
+            if (entry := self._entries.get(key)) is None:
+                return None
+            self._entries.move_to_end(key)
+            self._stats.hits += 1
+            return entry[0]
+
     def _make(self, key: Hashable, make: Callable[[], _T]) -> _T:
         try:
             made = make()

@@ -37,6 +37,13 @@ class LostWagerError(Exception):
     """The run has met shapes that its build took not to occur, and must start again."""
 
 
+class BuildKey(NamedTuple):
+    entry: str
+    kinds: FeedKinds
+    backend: str
+    route: Route
+
+
 class SegmentPlan(NamedTuple):
     code: LinkedSegment
     launch: Launch
@@ -68,8 +75,8 @@ class Executable:
 
     _serial_numbers = itertools.count()
 
-    def __init__(self, entry: Entry, build: Build, backend: Backend) -> None:
-        self.entry, self.build, self._backend = entry, build, backend
+    def __init__(self, key: BuildKey, entry: Entry, build: Build, backend: Backend) -> None:
+        self.key, self.entry, self.build, self._backend = key, entry, build, backend
         self.serial = next(self._serial_numbers)
         self._binders = [compile_dim_code(stage.binder) for stage in build.stages]
         self._code: list[dict[int, LinkedSegment]] = []
@@ -126,7 +133,7 @@ class Executable:
         return tables + sum(len(stage.binder) for stage in self.build.stages)
 
     def plan(self, stage: int, symbols: Mapping[Symbol, int]) -> Plan:
-        numbers = tuple([symbols[symbol] for symbol in self.build.stages[stage].symbols])
+        numbers = tuple(map(symbols.__getitem__, self.build.stages[stage].symbols))
         return PLANS.get((self.serial, stage, numbers), lambda: self._bind(stage, numbers, symbols))
 
     def _bind(self, number: int, numbers: Numbers, symbols: Mapping[Symbol, int]) -> Plan:
@@ -181,7 +188,7 @@ GENERAL = Route(hopeful=False)
 
 
 def _follow(entry: Entry, kinds: FeedKinds, backend: Backend, route: Route) -> Executable | Fork:
-    key = (entry.key, kinds, backend.key, route)
+    key = BuildKey(entry.key, kinds, backend.key, route)
 
     def load() -> tuple[Build | Fork, bool]:
         text = f"build {entry.key} {kinds} {route} {backend.key}"
@@ -190,7 +197,7 @@ def _follow(entry: Entry, kinds: FeedKinds, backend: Backend, route: Route) -> E
     def executable(build: Build | Fork, from_disk: bool) -> Executable:
         assert isinstance(build, Build)
         BUILDS.count_origin(from_disk)
-        return Executable(entry, build, backend)
+        return Executable(key, entry, build, backend)
 
     first_load: list[tuple[Build | Fork, bool]] = []
 

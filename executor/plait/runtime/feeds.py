@@ -9,7 +9,7 @@ from plait.graph.types import STRING, Array, Data, dtype_name
 
 def as_feed(spec: TensorSpec, given: object) -> Data:
     """Arrays keep their dtype. Plain numbers and lists take the declared one, if they fit it."""
-    if type(given) is np.ndarray and given.dtype is spec.dtype and spec.kind == "tensor":
+    if type(given) is np.ndarray and given.dtype == spec.dtype and spec.kind == "tensor":
         return given
     if given is None and spec.kind == "optional":
         return None

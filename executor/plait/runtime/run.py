@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -21,18 +21,26 @@ class Run:
     plan: Plan
 
     def __init__(
-        self, executable: Executable, feeds: Sequence[Data], control: Control, depth: int = 0
+        self,
+        executable: Executable,
+        feeds: Sequence[Data],
+        control: Control,
+        depth: int = 0,
+        symbols: Mapping[Symbol, int] | None = None,
     ) -> None:
         self.feeds, self.control, self.depth = feeds, control, depth
         self.error: Exception | None = None
-        self.begin(executable)
+        self.begin(executable, symbols)
 
-    def begin(self, executable: Executable) -> None:
+    def begin(self, executable: Executable, symbols: Mapping[Symbol, int] | None = None) -> None:
+        """`symbols` are those of the first stage, if they are known already."""
         self.executable = executable
-        self.symbols: dict[Symbol, int] = {}
+        self.symbols: dict[Symbol, int] = dict(symbols or {})
         self.values: dict[Value, Data] = dict(zip(executable.build.inputs, self.feeds, strict=True))
         self._unread = dict(executable.build.reads)
-        self.enter_stage(0)
+        if symbols is None:
+            self._read_symbols(0)
+        self._plan_stage(0)
 
     def fail(self, error: Exception) -> None:
         self.error = self.error or error
@@ -46,6 +54,10 @@ class Run:
 
     def enter_stage(self, number: int) -> None:
         """Read the stage's symbols and find its plan, which checks its guards."""
+        self._read_symbols(number)
+        self._plan_stage(number)
+
+    def _read_symbols(self, number: int) -> None:
         symbols = self.symbols
         for bind in self.executable.build.stages[number].binds:
             (value,) = bind.operands
@@ -57,7 +69,9 @@ class Run:
             if elements := bind.attributes["elements"]:
                 symbols.update(zip(elements, map(int, array.flat), strict=True))
             self.done_reading((value,))
-        self.plan = self.executable.plan(number, symbols)
+
+    def _plan_stage(self, number: int) -> None:
+        self.plan = self.executable.plan(number, self.symbols)
         self.values.update(self.plan.literals)
 
     def read(self, value: Value | None) -> Data:

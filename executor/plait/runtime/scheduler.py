@@ -16,7 +16,8 @@ from plait.runtime.blocks import SubBlock
 from plait.runtime.build import Task
 from plait.runtime.control import Control
 from plait.runtime.entry import Entry
-from plait.runtime.executable import GENERAL, Executable, LostWagerError, executable_for
+from plait.runtime.executable import GENERAL, LostWagerError, executable_for
+from plait.runtime.openings import open_run
 from plait.runtime.run import Run
 from plait.runtime.steps import run_host_step, run_segment
 
@@ -33,13 +34,8 @@ class Scheduler:
     offer: Callable[[Callable[[], None]], None]
 
     def start(self, entry: Entry, feeds: Sequence[Data], control: Control, depth: int = 0) -> Run:
-        """Check the feeds, and find or make their build and first plan."""
         control.check()
-        executable = executable_for(entry, entry.kinds_of(feeds), self.backend, feeds)
-        try:
-            return Run(executable, feeds, control, depth)
-        except LostWagerError:
-            return Run(self._general(entry, feeds), feeds, control, depth)
+        return open_run(entry, self.backend, feeds, control, depth)
 
     def finish(self, runs: Sequence[Run]) -> None:
         """Advance runs of one build together. Each ends with its outputs or its own error."""
@@ -60,11 +56,9 @@ class Scheduler:
                 run.error = None
                 run.attempt(self._start_again, run)
 
-    def _general(self, entry: Entry, feeds: Sequence[Data]) -> Executable:
-        return executable_for(entry, entry.kinds_of(feeds), self.backend, feeds, GENERAL)
-
     def _start_again(self, run: Run) -> None:
-        run.begin(self._general(run.executable.entry, run.feeds))
+        entry, kinds = run.executable.entry, run.executable.key.kinds
+        run.begin(executable_for(entry, kinds, self.backend, run.feeds, GENERAL))
         self.finish([run])
 
     def run_task(self, task: Task, index: int, runs: Sequence[Run]) -> None:
