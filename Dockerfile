@@ -1,5 +1,5 @@
-# Targets: `cpu`, the default, and `cuda`. BASE is any glibc image with Python 3.11+ and venv.
-ARG BASE=python:3.12-slim
+# Targets: `cpu`, the default, and `cuda`. BASE is any glibc image with Python 3.14+ and venv.
+ARG BASE=python:3.14-slim
 
 # The dependencies come first, so that an edit to the source does not fetch them again.
 FROM ${BASE} AS build

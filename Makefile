@@ -1,5 +1,5 @@
-# Needs only Python 3.11+ and make. ARGS is passed on: make test ARGS='-m zoo'
-PYTHON ?= python3
+# Needs only the Python of .python-version and make. ARGS is passed on: make test ARGS='-m zoo'
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # Each of these markers has an extra of the same name.
 EXTRAS := $(foreach name,zoo cuda_sim clients browser cluster image,$(findstring $(name),$(ARGS)))
@@ -20,7 +20,7 @@ lint: .venv/installed-lint
 
 # pip is the last thing that venv makes, so a set-up that was cut short is done again.
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Plait needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@command -v $(PYTHON) > /dev/null || { echo "Plait needs $(PYTHON). Install it, or name it: make PYTHON=..."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/pip

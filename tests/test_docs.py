@@ -63,7 +63,14 @@ class Reader:
     def __init__(self, folder, servers):
         self.folder, self.servers = folder, servers
         self.address, self.printed = None, ""
-        for name in ("Makefile", "pyproject.toml", "examples", "models", "tests"):
+        for name in (
+            ".python-version",
+            "Makefile",
+            "pyproject.toml",
+            "examples",
+            "models",
+            "tests",
+        ):
             (folder / name).symlink_to(ROOT / name)
         scripts = sysconfig.get_path("scripts")
         (folder / ".venv").mkdir()

@@ -3,44 +3,51 @@
 import shutil
 import subprocess
 import sys
-import sysconfig
-import venv
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-from tests.zoo.sources import cached
+from tests.zoo.sources import cached, peer_python
 
 _ONNXRUNTIME = f"onnxruntime=={metadata.version('onnxruntime')}"
-_PYTHON = sysconfig.get_python_version()
+_PYTHON = "3.11"
+"""That of Triton and KServe, which have no build for our own."""
 SITE_PACKAGES = Path("lib", f"python{_PYTHON}", "site-packages")
 TRITON = SITE_PACKAGES / "pytriton" / "tritonserver"
 
 
-def _environment(peer: str, *installs: Sequence[str]) -> Path:
+def _environment(peer: str, python: str, *installs: Sequence[str]) -> Path:
     def make(folder: Path) -> None:
         print(f"Installing {peer} ...", file=sys.stderr)
-        venv.create(folder, symlinks=True)
+        subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
         pip = [sys.executable, "-m", "pip", "--python", str(folder / "bin" / "python")]
         for arguments in ([_ONNXRUNTIME], *installs):
             subprocess.run([*pip, "install", "--quiet", *arguments], check=True)
 
-    return cached(f"peer-{peer}-python{_PYTHON}-{_ONNXRUNTIME.replace('==', '')}", make)
+    return cached(f"peer-{peer}-{Path(python).name}-{_ONNXRUNTIME.replace('==', '')}", make)
 
 
 def triton() -> Path:
     """Triton 2.51. This wheel holds the real server, with the Python backend only."""
     # The backend was built against NumPy 1, and reads NumPy 2's arrays as empty.
-    folder = _environment("triton", ["numpy<2"], ["--no-deps", "nvidia-pytriton==0.7.0"])
+    installs = ["numpy<2"], ["--no-deps", "nvidia-pytriton==0.7.0"]
+    folder = _environment("triton", peer_python(), *installs)
     stub = folder / TRITON / "python_backend_stubs" / _PYTHON / "triton_python_backend_stub"
     if not (place := folder / TRITON / "backends" / "python" / stub.name).exists():
         shutil.copy(stub, place)
     return folder
 
 
+def embedding_variables() -> dict[str, str]:
+    """Where Triton's backend finds the Python that it embeds."""
+    script = "from sysconfig import get_config_var as v; print(v('prefix')); print(v('LIBDIR'))"
+    answer = subprocess.check_output([peer_python(), "-c", script], text=True)
+    return dict(zip(("PYTHONHOME", "LD_LIBRARY_PATH"), answer.splitlines(), strict=True))
+
+
 def fastapi() -> Path:
-    return _environment("fastapi", ["fastapi", "uvicorn[standard]", "orjson"])
+    return _environment("fastapi", sys.executable, ["fastapi", "uvicorn[standard]", "orjson"])
 
 
 def kserve() -> Path:
-    return _environment("kserve", ["kserve", "uvicorn[standard]"])
+    return _environment("kserve", peer_python(), ["kserve", "uvicorn[standard]"])

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -61,9 +60,8 @@ def _triton(
         "--log-info=false",
     ]
     return command, _peer_variables(model, threads) | {
-        "PYTHONHOME": sys.base_prefix,
         "PEER_PATH": f"{_PEERS}:{environment / environments.SITE_PACKAGES}",
-        "LD_LIBRARY_PATH": sysconfig.get_config_var("LIBDIR"),
+        **environments.embedding_variables(),
     }
 
 

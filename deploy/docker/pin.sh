@@ -4,7 +4,7 @@ set -eu
 cd "$(dirname "$0")"
 
 resolve() {
-    uv pip compile ../../pyproject.toml --universal --python-version 3.11 \
+    uv pip compile ../../pyproject.toml --universal --python-version "$(cat ../../.python-version)" \
         --quiet --no-header --no-annotate "$@"
 }
 

@@ -1,21 +1,17 @@
 """What a server knows of itself, added up over all of its processes."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import plait
 from plait_server.repository import Repository
 from plait_server.statistics import ModelStatistics
 from plait_server.workers.channel import Call, Handlers
-
-_Record = TypeVar("_Record")
 
 # Measuring the cache folder lists every file in it.
 _DISK_SECONDS = 60.0
@@ -103,12 +99,12 @@ class Figures:
         return await asyncio.to_thread(self._repository.find(name, version).report)
 
 
-def _sum(records: Sequence[_Record]) -> _Record:
+def _sum[Record](records: Sequence[Record]) -> Record:
     rows: list[Any] = list(records)
     return type(records[0])(*map(sum, zip(*map(astuple, rows), strict=True)))
 
 
-def _sums_by_key(tables: Sequence[dict[str, _Record]]) -> dict[str, _Record]:
+def _sums_by_key[Record](tables: Sequence[dict[str, Record]]) -> dict[str, Record]:
     keys = dict.fromkeys(key for table in tables for key in table)
     return {key: _sum([table[key] for table in tables if key in table]) for key in keys}
 

@@ -1,7 +1,5 @@
 """Models on the Hugging Face hub. Files that are already on disk cost no round trip."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Iterator

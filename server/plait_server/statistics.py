@@ -23,7 +23,7 @@ class Durations:
     total_ns: int = 0
 
     def __iadd__(self, other: Self) -> Self:
-        self.counts = list(map(add, self.counts, other.counts))
+        self.counts = list(map(add, self.counts, other.counts, strict=True))
         self.total_ns += other.total_ns
         return self
 

@@ -5,6 +5,7 @@ import re
 import shutil
 import ssl
 import subprocess
+import sysconfig
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,9 @@ import psutil
 
 from tests.server.process import PATIENCE, Server, wait_for
 from tests.zoo.sources import cached
+
+_PYTHON = sysconfig.get_python_version()
+_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 
 # What `docker run --read-only` does: the command is process 1, and only volumes can be written.
 _READ_ONLY = """
@@ -30,8 +34,12 @@ _READ_ONLY = """
 
 
 def _debian(folder):
-    packages = "--include=python3,python3-venv,ca-certificates"
+    """As in the official Python images, the interpreter is not Debian's, which is too old."""
+    packages = "--include=ca-certificates"
     subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", folder], check=True)
+    create = "micromamba", "create", "--quiet", "--yes", "--always-copy", "-c", "conda-forge"
+    places = "--prefix", folder / "opt/python", "--relocate-prefix", "/opt/python"
+    subprocess.run([*create, *places, f"python={_PYTHON}"], check=True)
 
 
 @dataclass(frozen=True)
@@ -45,19 +53,20 @@ class Builder:
 
     def base(self):
         draft = self.buildah("from", "scratch")
-        self.buildah("add", draft, cached("debian-bookworm", _debian), "/")
-        self.buildah("config", "--env", "PATH=/usr/sbin:/usr/bin:/sbin:/bin", draft)
+        self.buildah("add", draft, cached(f"debian-bookworm-python{_PYTHON}", _debian), "/")
+        path = "--env=PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+        self.buildah("config", path, f"--env=SSL_CERT_FILE={_CERTIFICATES}", draft)
         self.buildah("commit", "--quiet", "--rm", draft, "base")
         return "localhost/base"
 
     def build(self, name, dockerfile, context, **arguments):
-        certificates = ssl.get_default_verify_paths().cafile or "/etc/ssl/certs/ca-certificates.crt"
+        certificates = ssl.get_default_verify_paths().cafile or _CERTIFICATES
         print(
             self.buildah(
                 "bud",
                 "--isolation=chroot",
                 "--format=docker",  # the OCI format has no health check
-                f"--volume={certificates}:/etc/ssl/certs/ca-certificates.crt:ro",
+                f"--volume={certificates}:{_CERTIFICATES}:ro",
                 *(f"--build-arg={key}={value}" for key, value in arguments.items()),
                 f"--file={dockerfile}",
                 f"--tag={name}",

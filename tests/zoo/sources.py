@@ -1,6 +1,7 @@
 """Fetches and makes model files, once, in a cache outside the repository."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from tempfile import TemporaryDirectory
 from huggingface_hub import hf_hub_download
 
 CACHE = Path(os.environ.get("PLAIT_ZOO_DIR", "~/.cache/plait-zoo")).expanduser()
+PEER_PYTHON = os.environ.get("PLAIT_PEER_PYTHON", "python3.11")
+"""For other projects that have no build for our own Python, such as Paddle and KServe."""
 
 
 def cached(name: str, make: Callable[[Path], object]) -> Path:
@@ -29,8 +32,15 @@ def hub_file(repository: str, file: str) -> Path:
     return Path(hf_hub_download(repository, file))
 
 
+def peer_python() -> str:
+    if not (path := shutil.which(PEER_PYTHON)):
+        raise FileNotFoundError(f"install {PEER_PYTHON}, or name it in PLAIT_PEER_PYTHON")
+    return path
+
+
 def _install(folder: Path, *arguments: str, path: Path | None = None) -> None:
-    command = [sys.executable, "-m", "pip", "install", "--quiet", "--target", folder, *arguments]
+    pip = [sys.executable, "-m", "pip", "--python", peer_python()]
+    command = [*pip, "install", "--quiet", "--target", folder, *arguments]
     subprocess.run(command, env=path and os.environ | {"PYTHONPATH": str(path)}, check=True)
 
 
@@ -56,7 +66,7 @@ def process_with(requirements: list[str], script: Path, *arguments: object) -> d
     parts = requirements if len(requirements) > 1 else [*requirements, "dependencies"]
     name = "+".join(parts).replace("==", "-")
     folder = cached(name, lambda folder: _install(folder, *requirements))
-    command = [sys.executable, "-S", "-P", script, *map(str, arguments)]
+    command = [peer_python(), "-S", "-P", script, *map(str, arguments)]
     return {"args": command, "env": os.environ | {"PYTHONPATH": f"{folder}:{script.parent}"}}
 
 

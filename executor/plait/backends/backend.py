@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from plait.graph.ir import Graph
 from plait.graph.types import Array, DType
 from plait.kernels.lowering import Tiling
 from plait.kernels.segment import Segment
 
-Pass: TypeAlias = Callable[[Graph], Graph]
-Precision: TypeAlias = Literal["float32", "tf32", "bfloat16"]
+type Pass = Callable[[Graph], Graph]
+type Precision = Literal["float32", "tf32", "bfloat16"]
 """What the factors of float32 products are rounded to. Sums and results stay float32."""
 
 

@@ -6,9 +6,6 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
-
-_T = TypeVar("_T")
 
 
 @dataclass
@@ -24,18 +21,18 @@ class CacheStats:
     bytes: int = 0
 
 
-class MemoryCache(Generic[_T]):
+class MemoryCache[T]:
     """Eviction only drops the cache's reference, so an entry in use stays valid."""
 
-    def __init__(self, max_entries: int, max_bytes: int, size_of: Callable[[_T], int]) -> None:
+    def __init__(self, max_entries: int, max_bytes: int, size_of: Callable[[T], int]) -> None:
         self._max_entries, self._max_bytes, self._size_of = max_entries, max_bytes, size_of
-        self._entries: OrderedDict[Hashable, tuple[_T, int]] = OrderedDict()
-        self._loose: weakref.WeakValueDictionary[Hashable, _T] = weakref.WeakValueDictionary()
-        self._making: dict[Hashable, Future[_T]] = {}
+        self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
+        self._loose: weakref.WeakValueDictionary[Hashable, T] = weakref.WeakValueDictionary()
+        self._making: dict[Hashable, Future[T]] = {}
         self._lock = threading.Lock()
         self._stats = CacheStats()
 
-    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
         """The entry for `key`. Callers that miss together share one `make`, or its error."""
         with self._lock:
             if (entry := self._entries.get(key)) is not None:
@@ -52,7 +49,7 @@ class MemoryCache(Generic[_T]):
                 self._stats.hits += 1
         return self._make(key, make) if pending is None else pending.result()
 
-    def find(self, key: Hashable) -> _T | None:
+    def find(self, key: Hashable) -> T | None:
         """Like `get`, but makes nothing, and counts no miss."""
         with self._lock:
             if (entry := self._entries.get(key)) is None:
@@ -61,7 +58,7 @@ class MemoryCache(Generic[_T]):
             self._stats.hits += 1
             return entry[0]
 
-    def _make(self, key: Hashable, make: Callable[[], _T]) -> _T:
+    def _make(self, key: Hashable, make: Callable[[], T]) -> T:
         try:
             made = make()
         except BaseException as error:
@@ -91,7 +88,7 @@ class MemoryCache(Generic[_T]):
             self._stats.disk_hits += from_disk
             self._stats.created += not from_disk
 
-    def values(self) -> list[_T]:
+    def values(self) -> list[T]:
         with self._lock:
             return [*(entry for entry, _ in self._entries.values()), *self._loose.values()]
 
@@ -101,7 +98,7 @@ class MemoryCache(Generic[_T]):
             nbytes = self._stats.bytes + sum(map(self._size_of, loose))
             return replace(self._stats, entries=len(self._entries) + len(loose), bytes=nbytes)
 
-    def remove(self, is_unwanted: Callable[[_T], bool]) -> list[_T]:
+    def remove(self, is_unwanted: Callable[[T], bool]) -> list[T]:
         """Returns what it removed, so that the caller frees it with no lock held."""
         with self._lock:
             keys = [key for key, (entry, _) in self._entries.items() if is_unwanted(entry)]

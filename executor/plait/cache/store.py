@@ -10,15 +10,13 @@ import weakref
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plait.cache.disk import DiskCache
 from plait.cache.mapping import frozen_copy, map_file, page_out
-
-_T = TypeVar("_T")
 
 _SMALLEST_SHARED_ARRAY = 1 << 15
 _DEFAULT_MAX_BYTES = 16 << 30
@@ -51,7 +49,7 @@ class Store:
         except _LostWeightsError:
             return None
 
-    def put(self, key: str, item: _T) -> _T:
+    def put[T](self, key: str, item: T) -> T:
         """Store `item`, and return an equal object whose large arrays are the shared ones."""
         shared: dict[int, tuple[Any, ...]] = {}
 
@@ -70,7 +68,7 @@ class Store:
         payload = io.BytesIO()
         Pickler(payload, pickle.HIGHEST_PROTOCOL).dump(item)
         self.disk.write(f"{_code_version()} {key}", payload.getvalue())
-        stored: _T = self._loads(payload.getvalue())
+        stored: T = self._loads(payload.getvalue())
         if shared:
             # Packing has read weights that runs will never touch.
             with self._lock:
@@ -79,7 +77,7 @@ class Store:
         shared.clear()
         return stored
 
-    def get_or_put(self, key: str, make: Callable[[], _T]) -> tuple[_T, bool]:
+    def get_or_put[T](self, key: str, make: Callable[[], T]) -> tuple[T, bool]:
         """The item, and whether it came from disk."""
         found = self.get(key)
         return (self.put(key, make()), False) if found is None else (found, True)

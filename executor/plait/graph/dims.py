@@ -12,10 +12,9 @@ import operator
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
 
-Bounds: TypeAlias = tuple[float, float]
-Monomial: TypeAlias = "tuple[Atom, ...]"
+type Bounds = tuple[float, float]
+type Monomial = tuple[Atom, ...]
 
 _ANY: Bounds = (-math.inf, math.inf)
 
@@ -167,7 +166,7 @@ class Expr:
         return other - floordiv(other, self) * self
 
 
-Dim: TypeAlias = int | Expr
+type Dim = int | Expr
 
 
 def _terms(dim: Dim) -> Mapping[Monomial, int]:

@@ -2,26 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from plait.graph.dims import Dim, product
 
-DType: TypeAlias = np.dtype[Any]
-Shape: TypeAlias = tuple[Dim, ...]
+type DType = np.dtype[Any]
+type Shape = tuple[Dim, ...]
 
-Array: TypeAlias = Any
+type Array = Any
 """An array of whichever module an op is given: NumPy or CuPy."""
 
-Data: TypeAlias = Any
+type Data = Any
 """A value at run time: an array, a list of them (a sequence), or None (an empty optional)."""
 
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
 INT32: DType = np.dtype(np.int32)
-INT64: DType = np.dtype(np.int64)
+INT64: np.dtype[np.int64] = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
 STRING: DType = np.dtype(object)
 """Text tensors hold `str` objects."""

@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from plait.graph.ir import Node
 from plait.graph.types import FLOAT32, DType
 from plait.ops.fused import Formula, Term
 
-Number: TypeAlias = Any
+type Number = Any
 """A back end's value. It has Python's arithmetic, comparison and bitwise operators."""
 
 NATIVE_DTYPES = frozenset(

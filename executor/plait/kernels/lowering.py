@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -23,10 +23,10 @@ MOVE_COST = 6
 _SHORTEST_PLACED_ROW = 8
 """Shorter rows are faster to compute with no gaps between them, and then to copy."""
 
-Margins: TypeAlias = tuple[tuple[Dim, Dim], ...]
+type Margins = tuple[tuple[Dim, Dim], ...]
 """The padding before and after each axis."""
 
-Needs: TypeAlias = type[Kernel] | Callable[[Node], type[Kernel]]
+type Needs = type[Kernel] | Callable[[Node], type[Kernel]]
 """A kind of kernel, or a function that tells it for a node."""
 
 

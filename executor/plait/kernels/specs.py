@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -27,8 +27,8 @@ class Argument:
     index: int
 
 
-Extent: TypeAlias = Dim | Argument
-Extents: TypeAlias = tuple[Extent, ...]
+type Extent = Dim | Argument
+type Extents = tuple[Extent, ...]
 
 
 @dataclass(frozen=True)

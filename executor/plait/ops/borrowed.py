@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from plait.graph.types import STRING, Data, TensorType
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes
 
-Opsets: TypeAlias = tuple[tuple[str, int], ...]
+type Opsets = tuple[tuple[str, int], ...]
 
 
 @lru_cache(maxsize=256)

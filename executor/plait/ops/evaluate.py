@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from plait.graph.ir import Graph, Node, Value
 from plait.graph.types import Array, Data
 from plait.ops.registry import OPS
 
-Block: TypeAlias = Callable[[Sequence[Data]], list[Data]]
+type Block = Callable[[Sequence[Data]], list[Data]]
 """How a control-flow op sees a sub-block: a function from its inputs to its outputs."""
 
 

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from plait.graph.types import Array, DType
 from plait.ops.registry import OPS, op
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Formula:
     inputs: int = 1
     terms: tuple[Term, ...] = ()
 
-    def apply(self, inputs: Sequence[_T], compute: Callable[[Term, list[_T | None]], _T]) -> _T:
+    def apply[T](self, inputs: Sequence[T], compute: Callable[[Term, list[T | None]], T]) -> T:
         values = list(inputs)
         for term in self.terms:
             values.append(compute(term, [None if i is None else values[i] for i in term.arguments]))

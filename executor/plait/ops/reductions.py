@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from plait.ops.numeric import is_float, narrowed, widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, constant_ints, normal_axes, normal_axis
 
-Axes: TypeAlias = tuple[int, ...]
-Reducer: TypeAlias = Callable[[ModuleType, Array, Axes], Array]
+type Axes = tuple[int, ...]
+type Reducer = Callable[[ModuleType, Array, Axes], Array]
 """Reduces the axes to an extent of 1 each."""
 
 

@@ -4,17 +4,15 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from plait.graph.types import TensorType
 
-Compute: TypeAlias = Callable[..., Any]
+type Compute = Callable[..., Any]
 """`(xp, *inputs, **attributes)` to one result or a tuple of them. It never writes to an input."""
 
-TypeRule: TypeAlias = Callable[..., TensorType | Sequence[TensorType | None] | None]
+type TypeRule = Callable[..., TensorType | Sequence[TensorType | None] | None]
 """`(shapes, *input values, **attributes)` to the results' types. It touches no data."""
-
-_F = TypeVar("_F", bound=Compute)
 
 
 @dataclass(frozen=True)
@@ -46,12 +44,12 @@ class Op:
 OPS: dict[str, Op] = {}
 
 
-def op(
+def op[F: Compute](
     name: str, infer: TypeRule | None, *, symbolic: Compute | bool = False, random: bool = False
-) -> Callable[[_F], _F]:
+) -> Callable[[F], F]:
     """Register a computation. `symbolic=True` says that it works on arrays of dims as it is."""
 
-    def register(compute: _F) -> _F:
+    def register(compute: F) -> F:
         assert name not in OPS, f"{name} is declared twice"
         on_dims = compute if symbolic is True else symbolic or None
         OPS[name] = Op(name, compute, infer, on_dims, random)

@@ -1,14 +1,13 @@
 """What decompositions share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 
 from plait.graph.ir import Value
 from plait.graph.types import FLOAT32, INT64, DType
 
-Emit: TypeAlias = Callable[..., Value]
+type Emit = Callable[..., Value]
 """`(op, *inputs, **attributes)` adds a node, and gives its output."""
 
 

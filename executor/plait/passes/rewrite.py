@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from plait.graph.ir import Graph, Node, Value
 
@@ -49,7 +49,7 @@ class Replacement:
     attributes: dict[str, Any] = field(default_factory=dict)
 
 
-Rule: TypeAlias = Callable[[Op], Replacement | None]
+type Rule = Callable[[Op], Replacement | None]
 
 
 class Rules:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from plait.errors import CancelledError, DeadlineError, InputError
 from plait.graph.ir import Node
 from plait.graph.types import Data
 
-StepKind: TypeAlias = Literal["native", "portable", "borrowed"]
+type StepKind = Literal["native", "portable", "borrowed"]
 
 
 def describe_step(node: Node, native: bool) -> tuple[str, StepKind]:

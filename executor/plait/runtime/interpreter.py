@@ -57,10 +57,11 @@ class Interpreter:
         self.threads = default_threads(self.place) if threads is None else threads
         if not isinstance(self.threads, int) or not 1 <= self.threads <= _MOST_THREADS:
             raise InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads}")
-        if order not in get_args(Order):
-            raise InputError(f"order must be one of {', '.join(get_args(Order))}, not '{order}'")
-        if precision not in get_args(Precision):
-            known = ", ".join(get_args(Precision))
+        if order not in get_args(Order.__value__):
+            known = ", ".join(get_args(Order.__value__))
+            raise InputError(f"order must be one of {known}, not '{order}'")
+        if precision not in get_args(Precision.__value__):
+            known = ", ".join(get_args(Precision.__value__))
             raise InputError(f"precision must be one of {known}, not '{precision}'")
         self.precision = precision
         backend, self._queue = open_place(self.place, precision, self.threads)

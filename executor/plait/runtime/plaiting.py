@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from plait.errors import RunError
 from plait.runtime.requests import Request
 from plait.runtime.run import Run
 from plait.runtime.work_queue import WorkQueue, surviving
-
-_Job = TypeVar("_Job")
 
 # Costs count multiply-adds. Past these limits a group gains little more, and only keeps its
 # first members waiting.
@@ -106,7 +104,7 @@ class SharedQueue:
                     run_together(group)
 
 
-def _wait_in(queue: WorkQueue[_Job], request: Request, job: _Job) -> None:
+def _wait_in[Job](queue: WorkQueue[Job], request: Request, job: Job) -> None:
     lane = request.entry.key, request.scheduler.order
     withdraw = queue.put(lane, job, request.priority)
     if request.fetch:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from plait.backends.backend import Backend
 from plait.graph.types import Data
@@ -21,7 +21,7 @@ from plait.runtime.openings import open_run
 from plait.runtime.run import Run
 from plait.runtime.steps import run_host_step, run_segment
 
-Order: TypeAlias = Literal["auto", "trace", "parallel"]
+type Order = Literal["auto", "trace", "parallel"]
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,8 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from operator import itemgetter
-from typing import Generic, TypeAlias, TypeVar
 
-_Job = TypeVar("_Job")
-_Rank: TypeAlias = tuple[int, int]
+type _Rank = tuple[int, int]
 
 _rank_of = itemgetter(0)
 
@@ -29,26 +27,26 @@ def surviving() -> Iterator[None]:
         logging.getLogger("plait").exception("A worker met an error, and goes on")
 
 
-class WorkQueue(Generic[_Job]):
+class WorkQueue[Job]:
     """Jobs wait in lanes, which take turns so that a busy model does not starve another.
 
     A worker calls `serve` with an iterator over one lane's jobs, highest priority first and then
     oldest first. It takes as many as it likes.
     """
 
-    def __init__(self, threads: int, serve: Callable[[Iterator[_Job]], None]) -> None:
+    def __init__(self, threads: int, serve: Callable[[Iterator[Job]], None]) -> None:
         self.threads, self._serve = threads, serve
         self._tickets = itertools.count()
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        self._lanes: OrderedDict[Hashable, deque[tuple[_Rank, _Job]]] = OrderedDict()
+        self._lanes: OrderedDict[Hashable, deque[tuple[_Rank, Job]]] = OrderedDict()
         self._offers: deque[Callable[[], None]] = deque(maxlen=self.threads)
         self._arrived = threading.Condition(threading.Lock())
         self._workers = self._idle = 0
 
-    def put(self, lane: Hashable, job: _Job, priority: int = 0) -> Callable[[], _Job | None]:
+    def put(self, lane: Hashable, job: Job, priority: int = 0) -> Callable[[], Job | None]:
         """Returns a function that takes the job back, if it is still waiting."""
         with self._arrived:
             rank = -priority, next(self._tickets)
@@ -60,7 +58,7 @@ class WorkQueue(Generic[_Job]):
             self._wake()
         return partial(self._withdraw, lane, rank)
 
-    def _withdraw(self, lane: Hashable, rank: _Rank) -> _Job | None:
+    def _withdraw(self, lane: Hashable, rank: _Rank) -> Job | None:
         with self._arrived:
             jobs = self._lanes.get(lane, deque())
             index = bisect.bisect_left(jobs, rank, key=_rank_of)
@@ -103,7 +101,7 @@ class WorkQueue(Generic[_Job]):
             self._lanes.move_to_end(lane)
             return partial(self._serve, self._drain(lane))
 
-    def _drain(self, lane: Hashable) -> Iterator[_Job]:
+    def _drain(self, lane: Hashable) -> Iterator[Job]:
         while True:
             with self._arrived:
                 if (jobs := self._lanes.get(lane)) is None:

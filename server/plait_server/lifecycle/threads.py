@@ -4,14 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-_T = TypeVar("_T")
 
 
-async def in_background(work: Callable[[], _T]) -> _T:
+async def in_background[T](work: Callable[[], T]) -> T:
     """Unlike `asyncio.to_thread`, it lets the process end in the middle of a build or download."""
-    outcome: Future[_T] = Future()
+    outcome: Future[T] = Future()
 
     def run() -> None:
         if outcome.set_running_or_notify_cancel():

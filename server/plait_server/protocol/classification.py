@@ -32,4 +32,4 @@ def top_classes(name: str, scores: Any, count: int, labels: Sequence[str], batch
         return f"{score:{'d' if is_whole else 'f'}}:{index}{label}"
 
     pairs = np.take_along_axis(rows, best, 1).ravel().tolist(), best.ravel().tolist()
-    return np.array(list(map(text, *pairs)), TEXT).reshape(*batch, count)
+    return np.array(list(map(text, *pairs, strict=True)), TEXT).reshape(*batch, count)

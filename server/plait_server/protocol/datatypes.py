@@ -1,6 +1,6 @@
 """The protocol's names for element types."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from plait import InputError
 
-Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
+type Array = NDArray[Any]
+type DType = np.dtype[Any]
 
 TEXT: DType = np.dtype(object)
 

@@ -78,7 +78,8 @@ def _without_strings(text: bytes) -> bytearray:
             window = window.removesuffix(b"\\") or b" "
             codes = np.frombuffer(window, np.uint8)
             inside = np.logical_xor.accumulate(codes == ord('"')) ^ is_inside
-            window, is_inside = np.where(inside, np.uint8(ord(" ")), codes).tobytes(), inside[-1]
+            window = np.where(inside, np.uint8(ord(" ")), codes).tobytes()
+            is_inside = bool(inside[-1])
             long_data.let_others_run()
         skeleton += window
     return skeleton

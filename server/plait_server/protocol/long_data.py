@@ -103,7 +103,7 @@ def _plain_floats(piece: bytes, dtype: DType) -> Array | None:
     try:
         values = _leaves(orjson.loads(piece))
         return np.frombuffer(struct.pack(f"={len(values)}{dtype.char}", *values), dtype)
-    except (orjson.JSONDecodeError, struct.error, OverflowError):
+    except orjson.JSONDecodeError, struct.error, OverflowError:
         return None
 
 

@@ -75,7 +75,7 @@ def _input_of(datatype: str, code: str) -> type:
     )
 
 
-_AnyInput: Any = Union[*map(_input_of, _STRUCT_CODES, _STRUCT_CODES.values())]
+_AnyInput: Any = Union[*map(_input_of, _STRUCT_CODES, _STRUCT_CODES.values(), strict=True)]
 
 
 class _Message(_Object):

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Send
@@ -13,8 +12,8 @@ from plait_server.protocol.messages import Reply, Request
 from plait_server.protocol.request import decode
 from plait_server.web.admission import Ticket
 
-Headers: TypeAlias = dict[bytes, bytes]
-Outgoing: TypeAlias = tuple[list[tuple[bytes, bytes]], list[bytes | memoryview]]
+type Headers = dict[bytes, bytes]
+type Outgoing = tuple[list[tuple[bytes, bytes]], list[bytes | memoryview]]
 """A reply's headers, and the parts of its body."""
 
 JSON_LENGTH = b"inference-header-content-length"

@@ -4,7 +4,7 @@ import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
-from typing import Any, TypeAlias
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -26,7 +26,7 @@ from plait_server.web.connection import JOIN_WRITES, joining
 from plait_server.web.errors import error_response
 from plait_server.web.waiting import WaitingRoom
 
-_Results: TypeAlias = dict[str, Any]
+type _Results = dict[str, Any]
 
 _PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer")
 

@@ -1,6 +1,6 @@
 """JSON bodies of routes other than infer. Stock clients send them with any Content-Type or none."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, ValidationError
@@ -8,8 +8,6 @@ from starlette.requests import ClientDisconnect
 
 import plait
 from plait_server.protocol import json_text
-
-_Body = TypeVar("_Body", bound=BaseModel)
 
 _MOST_OPTIONS_BYTES = 64 * 1024
 
@@ -26,7 +24,7 @@ async def read_body(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-async def read_options(request: Request, kind: type[_Body]) -> _Body:
+async def read_options[Body: BaseModel](request: Request, kind: type[Body]) -> Body:
     """An empty body gives the defaults."""
     body = await read_body(request, _MOST_OPTIONS_BYTES)
     try:

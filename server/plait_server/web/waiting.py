@@ -5,13 +5,11 @@ from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.types import Receive
 
 import plait
-
-_T = TypeVar("_T")
 
 # Watching for a disconnect takes a task. Only runs that two sweeps find waiting are given one.
 _SWEEP_SECONDS = 0.025
@@ -37,7 +35,9 @@ class WaitingRoom:
         self._finished: deque[Future[Any]] = deque()
         self._is_waking = self._is_sweeping = False
 
-    async def result(self, fetch: Future[_T], receive: Receive, timeout: float | None = None) -> _T:
+    async def result[T](
+        self, fetch: Future[T], receive: Receive, timeout: float | None = None
+    ) -> T:
         """Cancels the work if its client leaves, if it waits too long, or if the server stops."""
         if not self._is_sweeping:
             self._is_sweeping = True

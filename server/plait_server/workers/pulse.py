@@ -3,12 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable
-from typing import TypeVar
 
 from plait_server.logs import fields, logger
 from plait_server.workers.channel import Call, WorkerError
-
-_T = TypeVar("_T")
 
 # Well above the pauses of a healthy worker, such as a collection after a load.
 _BEAT_SECONDS = 2
@@ -30,7 +27,7 @@ class Pulse:
         """From now until the worker ends. It is killed after `timeout` seconds of silence."""
         self._watching = asyncio.create_task(self._watch(timeout))
 
-    async def unless_silent(self, question: Awaitable[_T]) -> _T | None:
+    async def unless_silent[T](self, question: Awaitable[T]) -> T | None:
         """The worker's answer, or None if it falls silent or ends first."""
         answer, silence = asyncio.ensure_future(question), asyncio.create_task(self._silent.wait())
         try:

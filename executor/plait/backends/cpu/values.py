@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
 import numpy as np
 from llvmlite import ir
@@ -187,7 +187,7 @@ class Num(Comparable):
         return self.like(self.builder.fneg(self.value)) if self.dtype.kind == "f" else 0 - self
 
 
-Int: TypeAlias = int | Num
+type Int = int | Num
 """An integer, which is plain when it is known while the code is generated."""
 
 

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from plait.backends.cuda.values import Arithmetic, Num, c_type
 from plait.graph.types import BOOL, DType
@@ -18,7 +17,7 @@ ENTRY = "plait_kernel"
 THREADS = 256
 WARP = 32
 
-Index: TypeAlias = int | str | Num
+type Index = int | str | Num
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from plait.backends.cuda.blas import GREATEST_INT, Matrix
 from plait.backends.cuda.kernels import is_float_dense
@@ -37,7 +37,7 @@ class Region(Enum):
     SCRATCH = "the lane's scratch"
 
 
-Factor: TypeAlias = tuple[Region, Matrix]
+type Factor = tuple[Region, Matrix]
 
 
 class Gemm(NamedTuple):
@@ -56,7 +56,7 @@ class KernelLaunch(NamedTuple):
     scratch_offset: int
 
 
-Command: TypeAlias = Gemm | KernelLaunch
+type Command = Gemm | KernelLaunch
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -37,7 +37,7 @@ class Draft(Emitter):
             self.set_input(position, constant(self.attributes.pop(name), dtype))
 
 
-Upgrade: TypeAlias = Callable[[Draft], Value | Sequence[Value] | None]
+type Upgrade = Callable[[Draft], Value | Sequence[Value] | None]
 """Edits the draft and returns None, or returns the values that replace the node's outputs.
 
 For a node that cannot be run, it raises `ValueError` with the reason.

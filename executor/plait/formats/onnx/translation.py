@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from plait.formats.emitter import constant, refuse
 from plait.formats.onnx.draft import Draft, upgrade
@@ -11,16 +11,14 @@ from plait.formats.onnx.long_tail import find_schema
 from plait.graph.ir import Graph, Value
 from plait.graph.types import FLOAT32
 
-Translation: TypeAlias = Callable[..., Value | Sequence[Value]]
+type Translation = Callable[..., Value | Sequence[Value]]
 """`(node, *inputs, **attributes)` to the values that replace the node's outputs."""
 
-_T = TypeVar("_T", bound=Translation)
 
-
-def translation(domain: str, *ops: str) -> Callable[[_T], _T]:
+def translation[T: Translation](domain: str, *ops: str) -> Callable[[T], T]:
     """Register a translation. An input or attribute that its signature lacks is refused."""
 
-    def register(function: _T) -> _T:
+    def register(function: T) -> T:
         signature = inspect.signature(function)
 
         @upgrade(*ops, domain=domain)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from plait.formats.paddle.description import Variable, dtype_of
 from plait.graph.ir import Node, Value
 from plait.graph.types import INT64, DType
 
-Number: TypeAlias = float | Value
-Integers: TypeAlias = int | Value | Sequence[int | Value]
+type Number = float | Value
+type Integers = int | Value | Sequence[int | Value]
 """Paddle gives a shape as an attribute, as one tensor, or as a tensor for each element."""
 
-DTypeName: TypeAlias = int | str
+type DTypeName = int | str
 
-Lod: TypeAlias = tuple[Value, ...]
+type Lod = tuple[Value, ...]
 """The offsets of each level. The first cut the rows into sequences, and the next group those."""
 
 

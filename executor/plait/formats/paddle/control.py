@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from plait.formats.paddle.description import Block, Operation
 from plait.formats.paddle.scope import Scope
 from plait.graph.ir import Graph, Value
 
-ReadBlock: TypeAlias = Callable[[Block, Scope], None]
+type ReadBlock = Callable[[Block, Scope], None]
 
 
 def translate_if(operation: Operation, scope: Scope, read_block: ReadBlock) -> None:

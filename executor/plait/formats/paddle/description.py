@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
 
 from plait.graph.types import DType
 
-Dialect: TypeAlias = Literal["legacy", "pir"]
+type Dialect = Literal["legacy", "pir"]
 
-Slot: TypeAlias = str | int
+type Slot = str | int
 """The legacy dialect names an operation's inputs and outputs. PIR numbers them."""
 
 _DTYPES = (

@@ -17,20 +17,19 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from plait.formats.emitter import refuse
 from plait.formats.paddle.call import Call, known
 from plait.formats.paddle.description import Dialect, Operation, Slot
 from plait.graph.ir import Value
 
-Ints: TypeAlias = Sequence[int]
-Values: TypeAlias = Sequence[Value]
+type Ints = Sequence[int]
+type Values = Sequence[Value]
 
-Function: TypeAlias = Callable[..., Value | list[Value] | tuple[Value | list[Value], ...]]
+type Function = Callable[..., Value | list[Value] | tuple[Value | list[Value], ...]]
 """`(call, *arguments)` to one output, or a tuple of them. An output may be a list of values."""
 
-_F = TypeVar("_F", bound=Function)
 _SPELLING = re.compile(r"(?P<types>[\w|]+)\((?P<arguments>.*)\)(?: -> (?P<outputs>.+))?")
 
 _FUSIONS = ("fuse_activation", "fuse_relu", "fuse_with_relu", "fuse_relu_before_depthwise_conv")
@@ -74,10 +73,12 @@ class Translation:
 TRANSLATIONS: dict[tuple[Dialect, str], Translation] = {}
 
 
-def translation(*, legacy: str = "", pir: str = "", rowwise: bool = False) -> Callable[[_F], _F]:
+def translation[F: Function](
+    *, legacy: str = "", pir: str = "", rowwise: bool = False
+) -> Callable[[F], F]:
     """Register a function. The first output of a `rowwise` one has its first input's LoD."""
 
-    def register(function: _F) -> _F:
+    def register(function: F) -> F:
         if legacy:
             _register("legacy", legacy, function, rowwise)
         if pir:

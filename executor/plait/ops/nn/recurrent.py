@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from plait.graph import dims
 from plait.graph.ir import Value
@@ -14,10 +14,10 @@ from plait.ops.numeric import widened
 from plait.ops.registry import op
 from plait.ops.shapes import Shapes, require_one_dtype
 
-Activation: TypeAlias = Callable[[Array], Array]
-Floats: TypeAlias = Sequence[float] | None
-Names: TypeAlias = Sequence[str] | None
-Setting: TypeAlias = tuple[str, tuple[float, ...]]
+type Activation = Callable[[Array], Array]
+type Floats = Sequence[float] | None
+type Names = Sequence[str] | None
+type Setting = tuple[str, tuple[float, ...]]
 """An activation's name, in lower case, and its alpha and beta if it takes them."""
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import ModuleType
-from typing import Self, TypeAlias
+from typing import Self
 
 from plait.graph import dims
 from plait.graph.dims import Dim
 from plait.graph.guards import Guard
 from plait.graph.types import Array, Shape
 
-Ints: TypeAlias = Sequence[int] | None
-Require: TypeAlias = Callable[..., None]
+type Ints = Sequence[int] | None
+type Require = Callable[..., None]
 """`Shapes.require` in a rule, and `require_now` in a computation."""
 
 _SAME = ("SAME_UPPER", "SAME_LOWER")

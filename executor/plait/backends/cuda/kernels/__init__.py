@@ -1,13 +1,13 @@
 """The generators of CUDA C. They only write text, and need neither CuPy nor a GPU."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from plait.backends.cuda.code import Code, Source
 from plait.backends.cuda.kernels import attention, maps, products, rows
 from plait.kernels import specs
 
-_Generator: TypeAlias = Callable[[Code, Any], None]
+type _Generator = Callable[[Code, Any], None]
 
 _GENERATORS: dict[type[specs.Kernel], _Generator] = {
     specs.Map: maps.map_,
