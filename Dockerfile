@@ -1,4 +1,4 @@
-# Targets: `cpu`, the default, and `cuda`. BASE is any glibc image with Python 3.14+ and venv.
+# Targets: `cpu`, the default, and `cuda`. BASE is any glibc image with Python 3.14 and venv.
 ARG BASE=python:3.14-slim
 
 # The dependencies come first, so that an edit to the source does not fetch them again.

@@ -24,7 +24,8 @@ def _environment(peer: str, python: str, *installs: Sequence[str]) -> Path:
         for arguments in ([_ONNXRUNTIME], *installs):
             subprocess.run([*pip, "install", "--quiet", *arguments], check=True)
 
-    return cached(f"peer-{peer}-{Path(python).name}-{_ONNXRUNTIME.replace('==', '')}", make)
+    versioned = Path(python).resolve().name
+    return cached(f"peer-{peer}-{versioned}-{_ONNXRUNTIME.replace('==', '')}", make)
 
 
 def triton() -> Path:
